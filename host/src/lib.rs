@@ -1,3 +1,4 @@
 //! The host.
 
+pub mod builds;
 pub mod config;
