@@ -1,4 +1,5 @@
 //! The host.
 
 pub mod builds;
+pub mod catalog;
 pub mod config;
