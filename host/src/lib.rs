@@ -3,3 +3,4 @@
 pub mod builds;
 pub mod catalog;
 pub mod config;
+pub mod watch;
