@@ -3,4 +3,5 @@
 pub mod builds;
 pub mod catalog;
 pub mod config;
+pub mod control;
 pub mod watch;
