@@ -1,0 +1,9 @@
+//! The guard between a call and an unload: no lock and no shared counter on the caller's side.
+
+#![expect(unsafe_code, reason = "hazard pointers")]
+
+mod hazard;
+mod stack;
+
+pub use hazard::{Access, Gate, Link, Version, prepare, synchronize};
+pub use stack::{Claim, MAX_NESTING, TakenFrame, causes, published};

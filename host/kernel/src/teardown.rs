@@ -1,0 +1,278 @@
+//! Disposal of a scope. `dispose` and `dispose_async` are one sequence, taken at two paces.
+
+use std::fmt::Display;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use aalis_abi::{Outcome, method};
+use tracing::warn;
+
+use crate::duty::Duty;
+use crate::entry::{self, Closed, Entry, Subject};
+use crate::executor::{until, within};
+use crate::scope::{Phase, Scope};
+use crate::{dispatch, lineage};
+
+/// How long cancelled calls get to be dropped by their callers.
+const CANCEL_GRACE: Option<Duration> = Some(Duration::from_millis(100));
+
+type Limit = Option<Duration>;
+type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+#[derive(Clone, Copy)]
+enum Pace {
+    /// Awaits each item, within the limit.
+    Patient(Limit),
+    /// Polls each item once on this thread, and leaves the rest to the background.
+    Hasty,
+}
+
+impl Scope {
+    pub fn dispose(self: &Arc<Self>) {
+        self.begin_disposal(Pace::Hasty);
+    }
+
+    /// Begins at once, and goes on if the future is dropped.
+    pub fn dispose_async(self: &Arc<Self>, limit: Limit) -> impl Future<Output = ()> + use<> {
+        let joining = !self.begin_disposal(Pace::Patient(limit));
+        let scope = self.clone();
+        async move {
+            if within(limit.filter(|_| joining), scope.disposed.wait()).await.is_none() {
+                warn!(instance = %scope, "an earlier disposal is still under way; not waiting");
+            }
+        }
+    }
+
+    /// Whether disposing this scope would wait for the current code.
+    pub fn would_await_caller(&self) -> bool {
+        lineage::stems_from(|entry| entry.scope.ancestry().any(|scope| std::ptr::eq(scope, self)))
+    }
+
+    /// Returns whether this is the first disposal.
+    fn begin_disposal(self: &Arc<Self>, pace: Pace) -> bool {
+        {
+            let phase = &mut self.state.lock().phase;
+            if *phase != Phase::Live {
+                return false;
+            }
+            *phase = Phase::Disposing;
+        }
+        self.disposing.set();
+        self.core.manager.notice_disposal(self);
+        self.poll_once_then_spawn(Box::pin(self.clone().tear_down(pace)));
+        true
+    }
+
+    fn poll_once_then_spawn(&self, mut work: Boxed<()>) {
+        if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            self.core.spawn(work);
+        }
+    }
+
+    async fn tear_down(self: Arc<Self>, pace: Pace) {
+        let limit = match pace {
+            Pace::Patient(limit) => {
+                self.await_apply(limit).await;
+                limit
+            }
+            Pace::Hasty => self.core.options().dispose_timeout,
+        };
+        let children: Vec<_> = self.state.lock().children.values().rev().cloned().collect();
+        for child in &children {
+            match pace {
+                Pace::Patient(limit) => child.dispose_async(limit).await,
+                Pace::Hasty => child.dispose(),
+            }
+        }
+
+        let entries = self.advance_to(Phase::Withdrawn);
+        let withdrawn = self.withdraw(&entries);
+        if let Pace::Patient(limit) = pace {
+            let streams = entries.iter().filter(|entry| matches!(entry.duty, Duty::Stream(_)));
+            let serving: Vec<_> = withdrawn.entries().iter().chain(streams).cloned().collect();
+            drain(&serving, limit).await;
+        }
+        self.clean_up(&entries, pace).await;
+        if let Pace::Hasty = pace {
+            self.free_module_name();
+            self.await_apply(limit).await;
+            for child in &children {
+                child.disposed.wait().await;
+            }
+        }
+        self.background.zero().await;
+        self.finish(withdrawn, pace, limit).await;
+
+        self.free_module_name();
+        self.leave_parent();
+        self.disposed.set();
+    }
+
+    fn advance_to(&self, phase: Phase) -> Vec<Arc<Entry>> {
+        let mut state = self.state.lock();
+        state.phase = phase;
+        state.entries.values().cloned().collect()
+    }
+
+    async fn await_apply(&self, limit: Limit) {
+        if within(limit, self.applying.zero()).await.is_none() {
+            let apply = self.state.lock().apply.clone();
+            if let Some(apply) = apply {
+                self.warn_of_timeout(&apply, limit);
+                self.give_up(&apply);
+                apply.cancel();
+            }
+        }
+    }
+
+    /// Watchers' cleanups, then `on_dispose` callbacks, then the providers' sweep.
+    async fn clean_up(self: &Arc<Self>, entries: &[Arc<Entry>], pace: Pace) {
+        for entry in entries.iter().rev() {
+            let Duty::Watcher(watch) = &entry.duty else { continue };
+            let (jobs, name) = (watch.jobs.clone(), entry.to_string());
+            if !jobs.is_zero() {
+                let caught_up = async move { Ok(jobs.zero().await) };
+                self.run(pace, name, Some(entry), Box::pin(caught_up)).await;
+            }
+            if let Some(detach) = watch.detach(entry) {
+                self.run(pace, format!("cleanup of {entry}"), Some(entry), Box::pin(detach)).await;
+            }
+        }
+        for entry in entries.iter().rev().filter(|e| matches!(e.duty, Duty::Cleanup { .. })) {
+            self.run(pace, entry.to_string(), Some(entry), cleanup(entry)).await;
+        }
+        if self.leave_id() {
+            let sweepers: Vec<_> = self.core.sweepers.lock().values().cloned().collect();
+            for provider in sweepers.into_iter().filter(|provider| !provider.gate.is_closed()) {
+                let name = format!("unregister_by_plugin of the {provider} of {}", provider.scope);
+                let input = serde_json::json!({ "id": &*self.id }).to_string();
+                let sweep = method::UNREGISTER_BY_PLUGIN;
+                let sweep = dispatch::call_for(self.clone(), provider, sweep, input);
+                self.run(pace, name, None, Box::pin(sweep)).await;
+            }
+        }
+    }
+
+    /// Runs a cleanup that was registered too late for its turn.
+    pub fn run_late(self: &Arc<Self>, entry: &Arc<Entry>) {
+        self.run_hastily(entry.to_string(), Some(entry), cleanup(entry));
+    }
+
+    async fn run(
+        self: &Arc<Self>,
+        pace: Pace,
+        name: String,
+        entry: Option<&Arc<Entry>>,
+        item: Boxed<Outcome>,
+    ) {
+        match pace {
+            Pace::Patient(limit) => self.supervise(name, entry.cloned(), item, limit).await,
+            Pace::Hasty => self.run_hastily(name, entry, item),
+        }
+    }
+
+    fn run_hastily(
+        self: &Arc<Self>,
+        name: String,
+        entry: Option<&Arc<Entry>>,
+        mut item: Boxed<Outcome>,
+    ) {
+        let ticket = self.background.ticket();
+        match item.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            std::task::Poll::Ready(outcome) => self.warn_of_failure(&name, outcome),
+            std::task::Poll::Pending => {
+                let limit = self.core.options().dispose_timeout;
+                let supervised = self.supervise(name, entry.cloned(), item, limit);
+                self.core.spawn(async move { (supervised.await, drop(ticket)) });
+            }
+        }
+    }
+
+    /// Runs an item where it may block, and waits for it within the limit. An item that is given
+    /// up runs on until its library's runtime stops.
+    pub fn supervise(
+        self: &Arc<Self>,
+        name: String,
+        entry: Option<Arc<Entry>>,
+        item: impl Future<Output = Outcome> + Send + 'static,
+        limit: Limit,
+    ) -> Boxed<()> {
+        let (scope, image) = (self.clone(), self.activation.image.clone());
+        let job = self.core.spawn(async move {
+            tokio::select! {
+                biased;
+                outcome = item => outcome,
+                () = image.stopped.wait() => Ok(()),
+            }
+        });
+        Box::pin(async move {
+            match within(limit, job).await {
+                Some(outcome) => scope.warn_of_failure(&name, outcome),
+                None => {
+                    scope.warn_of_timeout(&name, limit);
+                    entry.inspect(|entry| scope.give_up(entry));
+                }
+            }
+        })
+    }
+
+    /// Cancels the tasks, revokes what the cleanups shared, and drops all of the scope's code.
+    async fn finish(self: &Arc<Self>, withdrawn: Closed, pace: Pace, limit: Limit) {
+        let entries = self.advance_to(Phase::Ended);
+        let rest: Vec<_> = entries.iter().filter(|entry| !entry.gate.is_closed()).collect();
+        rest.iter().for_each(|entry| entry.unseat());
+        let rest = Closed::new(rest.into_iter().cloned().collect());
+
+        let is_task = |entry: &&Arc<Entry>| matches!(entry.duty, Duty::Task);
+        let tasks: Vec<_> = entries.iter().filter(is_task).cloned().collect();
+        tasks.iter().for_each(|task| task.cancel());
+        drain(&tasks, limit).await;
+        if let Pace::Hasty = pace {
+            drain(withdrawn.entries(), limit).await;
+        }
+        if !entries.is_empty() {
+            let release = async move { Ok(drop((rest, withdrawn))) };
+            self.supervise("dropping its handlers".into(), None, release, limit).await;
+        }
+    }
+
+    fn warn_of_failure(&self, name: &str, outcome: Outcome) {
+        if let Err(fault) = outcome {
+            warn!(instance = %self, "{name} failed: {fault}");
+        }
+    }
+
+    fn warn_of_timeout(&self, name: &dyn Display, limit: Limit) {
+        let ms = limit.unwrap_or_default().as_millis();
+        warn!(instance = %self, "{name} did not finish within {ms} ms; going on without it");
+    }
+}
+
+fn cleanup(entry: &Arc<Entry>) -> Boxed<Outcome> {
+    Box::pin(entry.clone().invoke(method::RUN, String::new(), Subject::None))
+}
+
+/// Waits for the calls inside `entries`, and cancels those that pass the limit. No new call may be
+/// able to enter them unseen, so they must have been fenced.
+pub async fn drain(entries: &[Arc<Entry>], limit: Limit) {
+    let is_open_stream =
+        |entry: &&Arc<Entry>| matches!(entry.duty, Duty::Stream(_)) && !entry.gate.is_closed();
+    let running = || entry::busy(entries).chain(entries.iter().filter(is_open_stream));
+    let quiet = || until(|| running().next().is_none());
+    if entries.is_empty() || within(limit, quiet()).await.is_some() {
+        return;
+    }
+    let mut late: Vec<_> = running().cloned().collect();
+    late.dedup_by_key(|entry| entry.token);
+    for entry in &late {
+        let ms = limit.unwrap_or_default().as_millis();
+        warn!(instance = %entry.scope, "{entry} did not finish within {ms} ms; cancelling it");
+        entry.scope.give_up(entry);
+        entry.cancel();
+    }
+    late.retain(|entry| matches!(entry.duty, Duty::Stream(_)));
+    late.iter().for_each(|stream| stream.remove());
+    within(CANCEL_GRACE, quiet()).await;
+}
