@@ -28,7 +28,7 @@ pub enum Step {
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Turn {
-    waker: LentWaker,
+    waker: *const LentWaker,
     fault: *mut c_void,
     report: unsafe extern "C" fn(fault: *mut c_void, kind: u32, message: Text<'_>),
     rest: MaybeUninit<Rest>,
@@ -47,12 +47,17 @@ pub struct Frame(MaybeUninit<[u8; 1024]>);
 
 /// What must be in force on a thread while a future is polled or dropped.
 pub trait Environment: Copy + Send {
-    fn run<R>(self, work: impl FnOnce() -> R) -> R;
+    type Guard;
+
+    /// Returns what undoes it, or `None` if it is in force already.
+    fn enter(self) -> Option<Self::Guard>;
 }
 
 impl Environment for () {
-    fn run<R>(self, work: impl FnOnce() -> R) -> R {
-        work()
+    type Guard = ();
+
+    fn enter(self) -> Option<()> {
+        None
     }
 }
 
@@ -63,7 +68,7 @@ impl Turn {
     /// `start` must keep the promises of [`Step`], and `waker` must be valid. What the work
     /// borrows must outlast the returned `Rest`, unless that is never polled or dropped again.
     #[inline(always)]
-    pub unsafe fn start(waker: LentWaker, start: impl FnOnce(&mut Turn) -> Step) -> Progress {
+    pub unsafe fn start(waker: &LentWaker, start: impl FnOnce(&mut Turn) -> Step) -> Progress {
         let mut fault = None;
         let mut turn = Self::new(waker, &raw mut fault);
         match start(&mut turn) {
@@ -74,7 +79,7 @@ impl Turn {
     }
 
     #[inline(always)]
-    fn new(waker: LentWaker, fault: *mut Option<Fault>) -> Self {
+    fn new(waker: &LentWaker, fault: *mut Option<Fault>) -> Self {
         unsafe extern "C" fn report(fault: *mut c_void, kind: u32, message: Text<'_>) {
             let copy = Fault::new(FaultKind::from_code(kind), message.as_str());
             // SAFETY: `fault` is on the stack of the poll that made the turn.
@@ -85,14 +90,19 @@ impl Turn {
 
     /// The caller's waker, to pass on within this turn.
     #[inline(always)]
-    pub fn waker(&self) -> LentWaker {
-        self.waker
+    pub fn waker(&self) -> &LentWaker {
+        // SAFETY: `new` borrowed it for as long as the turn exists.
+        unsafe { &*self.waker }
     }
 
     /// Ends the work.
     #[inline(always)]
     pub fn finish(&mut self, outcome: Outcome) -> Step {
-        let Err(fault) = outcome else { return Step::Done };
+        outcome.map_or_else(|fault| self.fail(fault), |()| Step::Done)
+    }
+
+    #[cold]
+    fn fail(&mut self, fault: Fault) -> Step {
         // SAFETY: the caller paired the function with its state, for this turn.
         unsafe { (self.report)(self.fault, fault.kind() as u32, fault.message().into()) };
         Step::Failed
@@ -112,15 +122,18 @@ impl Turn {
     ) -> Step {
         let fits = size_of::<Work<E, F>>() <= size_of::<Frame>()
             && align_of::<Work<E, F>>() <= align_of::<Frame>();
-        let work = Work { environment, future: make() };
-        // SAFETY: the frame is free, large enough and aligned. Either way the work stays put.
+        let frame = frame.filter(|_| fits);
+        let work: *mut Work<E, F> = match frame {
+            Some(frame) => frame.as_ptr().cast(),
+            None => Box::into_raw(Box::<Work<E, F>>::new_uninit()).cast(),
+        };
+        // SAFETY: the memory is free, large enough and aligned, and the work stays put in it.
         unsafe {
-            match frame.filter(|_| fits) {
-                Some(frame) => {
-                    frame.cast().write(work);
-                    self.begin::<E, F, false>(frame.as_ptr().cast())
-                }
-                None => self.begin::<E, F, true>(Box::into_raw(Box::new(work)).cast()),
+            (&raw mut (*work).environment).write(environment);
+            (&raw mut (*work).future).write(make());
+            match frame {
+                Some(_) => self.begin::<E, F, false>(work.cast()),
+                None => self.begin::<E, F, true>(work.cast()),
             }
         }
     }
@@ -175,12 +188,20 @@ unsafe extern "C" fn poll<E: Environment, F: Future<Output = Outcome>, const BOX
     // SAFETY: the work is alive and pinned, only this poll uses it, and the turn's waker is
     // valid. Once the work has finished, the caller does not use it again.
     let polled = unsafe {
-        (*work).environment.run(|| {
-            let future = Pin::new_unchecked(&mut (*work).future);
-            let poll = || turn.waker.with(|waker| future.poll(&mut Context::from_waker(waker)));
-            let polled = contain(poll).unwrap_or_else(|panic| Poll::Ready(Err(panic)));
-            polled.map(|outcome| outcome.and(Work::destroy::<BOXED>(work)))
-        })
+        let entered = (*work).environment.enter();
+        let (future, waker) = (Pin::new_unchecked(&mut (*work).future), turn.waker().as_waker());
+        let polled = match contain(
+            #[inline(always)]
+            || future.poll(&mut Context::from_waker(&waker)),
+        ) {
+            Ok(Poll::Pending) => Poll::Pending,
+            Ok(Poll::Ready(outcome)) => Poll::Ready(outcome.and(Work::destroy::<BOXED>(work))),
+            Err(panic) => Poll::Ready(Outcome::Err(panic).and(Work::destroy::<BOXED>(work))),
+        };
+        if let Some(guard) = entered {
+            leave(guard);
+        }
+        polled
     };
     match polled {
         Poll::Ready(outcome) => turn.finish(outcome),
@@ -191,7 +212,16 @@ unsafe extern "C" fn poll<E: Environment, F: Future<Output = Outcome>, const BOX
 unsafe extern "C" fn cancel<E: Environment, F, const BOXED: bool>(state: *mut c_void) {
     let work = state.cast::<Work<E, F>>();
     // SAFETY: the work is alive, and not used again. The panic hook reports a panic here.
-    _ = unsafe { (*work).environment.run(|| Work::destroy::<BOXED>(work)) };
+    unsafe {
+        let _entered = (*work).environment.enter();
+        _ = Work::destroy::<BOXED>(work);
+    }
+}
+
+/// Out of line, so that a poll with nothing to undo stays small.
+#[inline(never)]
+fn leave<G>(guard: G) {
+    drop(guard);
 }
 
 /// The remainder of work that is waiting. Its owner keeps the work's library mapped.
@@ -223,8 +253,8 @@ impl Future for Rest {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
         assert!(!self.state.is_null(), "polled after it finished");
-        let mut fault = None;
-        let mut turn = Turn::new(LentWaker::new(context.waker()), &raw mut fault);
+        let (waker, mut fault) = (LentWaker::new(context.waker()), None);
+        let mut turn = Turn::new(&waker, &raw mut fault);
         // SAFETY: the work is unfinished, and whoever started it keeps its borrows alive.
         match unsafe { (self.poll)(self.state, &mut turn) } {
             Step::Pending => Poll::Pending,

@@ -14,7 +14,7 @@ use crate::{Table, contain};
 
 /// A poller's waker, valid during that poll.
 #[repr(C)]
-#[derive(StableAbi, Clone, Copy)]
+#[derive(StableAbi)]
 pub struct LentWaker {
     state: *const c_void,
     /// Returns a waker whose code is in the host.
@@ -62,28 +62,38 @@ impl LentWaker {
     /// Lends `waker`, which must outlast every use of the result.
     #[inline]
     pub fn new(waker: &Waker) -> Self {
-        if std::ptr::eq(waker.vtable(), &LENT) {
-            // SAFETY: only `with` makes such a waker, from a loan that outlasts it.
-            return unsafe { *waker.data().cast::<Self>() };
-        }
         Self { state: std::ptr::from_ref(waker).cast(), keep }
     }
 
-    /// Runs `poll` with this loan as an ordinary waker.
+    /// This loan as an ordinary waker, whose clones do not point to the loan.
     ///
     /// # Safety
-    /// The loan must not have ended.
-    #[inline]
-    pub(crate) unsafe fn with<R>(&self, poll: impl FnOnce(&Waker) -> R) -> R {
-        // SAFETY: the waker is only borrowed out, and its clones do not point to the loan.
-        poll(&ManuallyDrop::new(unsafe { Waker::new(std::ptr::from_ref(self).cast(), &LENT) }))
+    /// The result must not be used after the loan has ended.
+    #[inline(always)]
+    pub(crate) unsafe fn as_waker(&self) -> ManuallyDrop<Waker> {
+        // SAFETY: the table's functions expect a loan.
+        ManuallyDrop::new(unsafe { Waker::new(std::ptr::from_ref(self).cast(), &LENT) })
+    }
+}
+
+/// # Safety
+/// `data` must be that of a waker made by `as_waker`.
+unsafe fn hold(data: *const ()) -> HeldWaker {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let lent = &*data.cast::<LentWaker>();
+        (lent.keep)(lent.state)
     }
 }
 
 unsafe extern "C" fn keep(state: *const c_void) -> HeldWaker {
     // SAFETY: `state` is the waker that `LentWaker::new` borrowed.
-    let waker = contain(|| unsafe { &*state.cast::<Waker>() }.clone());
-    let waker = waker.unwrap_or_else(|_| Waker::noop().clone());
+    let waker = unsafe { &*state.cast::<Waker>() };
+    if std::ptr::eq(waker.vtable(), &LENT) {
+        // SAFETY: it is itself on loan, from further out.
+        return unsafe { hold(waker.data()) };
+    }
+    let waker = contain(|| waker.clone()).unwrap_or_else(|_| Waker::noop().clone());
     let held = HeldWaker::new(move || waker.wake_by_ref());
     match ADOPTER.get() {
         // SAFETY: `install` was given this library's token.
@@ -154,23 +164,14 @@ unsafe impl Send for HeldWaker {}
 // SAFETY: as above.
 unsafe impl Sync for HeldWaker {}
 
-static LENT: RawWakerVTable = {
-    unsafe fn hold(data: *const ()) -> HeldWaker {
-        // SAFETY: `data` is the loan that `LentWaker::with` borrowed.
-        unsafe {
-            let lent = &*data.cast::<LentWaker>();
-            (lent.keep)(lent.state)
-        }
-    }
-    // SAFETY: each function gets the `data` that was paired with this table.
-    unsafe {
-        RawWakerVTable::new(
-            |data| hold(data).into_raw(),
-            |data| hold(data).wake(),
-            |data| hold(data).wake(),
-            |_| (),
-        )
-    }
+// SAFETY: each function gets the `data` that `as_waker` paired with this table.
+static LENT: RawWakerVTable = unsafe {
+    RawWakerVTable::new(
+        |data| hold(data).into_raw(),
+        |data| hold(data).wake(),
+        |data| hold(data).wake(),
+        |_| (),
+    )
 };
 
 // SAFETY: each function gets the `data` that `into_raw` paired with this table.

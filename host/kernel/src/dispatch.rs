@@ -21,6 +21,7 @@ use crate::channel::{Channel, last_seat};
 use crate::entry::{Entry, Running};
 use crate::guard::{Claim, TakenFrame};
 use crate::scope::Scope;
+use crate::services::NO_ENDPOINT;
 use crate::swap::{self, Admission};
 
 /// How far a walk has come. This is what an [`aalis_abi::Cursor`] holds.
@@ -48,7 +49,7 @@ unsafe impl Send for Cursor {}
 enum Visit {
     End,
     Done(Outcome),
-    Running(Running),
+    Running(Box<Running>),
     /// The member's turn has come during a swap.
     Held(Arc<Entry>),
     /// The same, but the swap awaits this very walk.
@@ -69,88 +70,56 @@ impl Cursor {
         Self { from: seat, to: seat, ..self }
     }
 
-    /// Publishes the next member, and passes it to `with` once it is known to be good.
-    ///
-    /// # Safety
-    /// The channel must be alive.
-    #[inline(always)]
-    unsafe fn peek<R>(
-        &mut self,
-        with: impl FnOnce(&mut Self, &Entry, &Claim) -> R,
-    ) -> Result<Option<R>, Fault> {
-        // SAFETY: the caller's promise.
-        let channel = unsafe { &*self.channel };
-        while !self.next.is_null() {
-            let claim = Claim::publish(self.next)?;
-            if channel.version.get() == self.version {
-                // SAFETY: it was seated after it was published, so it is not freed before the
-                // claim ends.
-                let entry = unsafe { &*self.next };
-                if self.from <= entry.seat && entry.seat <= self.to {
-                    return Ok(Some(with(self, entry, &claim)));
-                }
-            }
-            drop(claim);
-            (self.next, self.version) = channel.locate(self.from..=self.to);
-        }
-        Ok(None)
-    }
-
-    #[inline(always)]
-    fn pass(&mut self, entry: &Entry) {
-        (self.from, self.next) = (entry.seat + 1, entry.next.get());
-    }
-
     /// Starts the next member.
     ///
     /// # Safety
     /// The channel, the caller and the payloads must outlast the result, and `waker` this call.
     #[inline(always)]
-    unsafe fn visit(&mut self, call: &Call, waker: LentWaker) -> Visit {
-        loop {
-            let start = |cursor: &mut Self, entry: &Entry, claim: &Claim| {
-                if !entry.gate.is_open() {
-                    // SAFETY: the caller's promise.
-                    match swap::admit(entry, unsafe { cursor.caller.as_ref() }) {
-                        Admission::Enter => {}
-                        Admission::Wait => return Some(Visit::Held(entry.share())),
-                        Admission::Reloading => return Some(Visit::Reloading(entry.share())),
-                        Admission::Skip => return cursor.skip(entry),
-                    }
-                }
-                cursor.pass(entry);
-                // SAFETY: published, then checked; the rest is the caller's promise.
-                Some(match unsafe { entry.start(claim, &call.subject(cursor), waker) } {
-                    Progress::Done(outcome) => Visit::Done(outcome),
-                    Progress::Waiting(running) => Visit::Running(running),
-                })
+    unsafe fn visit(&mut self, call: &Call, waker: &LentWaker) -> Visit {
+        // SAFETY: the caller's promise.
+        let channel = unsafe { &*self.channel };
+        while !self.next.is_null() {
+            let claim = match Claim::publish(self.next) {
+                Ok(claim) => claim,
+                Err(fault) => return Visit::Done(Err(fault)),
             };
-            // SAFETY: the caller's promise.
-            match unsafe { self.peek(start) } {
-                Ok(Some(Some(visit))) => return visit,
-                Ok(Some(None)) => {}
-                Ok(None) => return Visit::End,
-                Err(fault) => {
-                    self.next = ptr::null();
-                    return Visit::Done(Err(fault));
+            // SAFETY: with the version unchanged, it was seated after it was published. So it is
+            // not freed before the claim ends.
+            let entry = (channel.version.get() == self.version).then(|| unsafe { &*self.next });
+            if let Some(entry) =
+                entry.filter(|entry| self.from <= entry.seat && entry.seat <= self.to)
+            {
+                let admission = match entry.gate.is_open() {
+                    true => Admission::Enter,
+                    // SAFETY: the caller's promise.
+                    false => swap::admit(entry, unsafe { self.caller.as_ref() }),
+                };
+                match admission {
+                    Admission::Enter => {
+                        (self.from, self.next) = (entry.seat + 1, entry.next.get());
+                        // SAFETY: published, then checked; the rest is the caller's promise.
+                        return match unsafe { entry.start(&claim, &call.subject(self), waker) } {
+                            Progress::Done(outcome) => Visit::Done(outcome),
+                            Progress::Waiting(running) => Visit::Running(running),
+                        };
+                    }
+                    Admission::Wait => return Visit::Held(entry.share()),
+                    Admission::Reloading => return Visit::Reloading(entry.share()),
+                    // A member that is gone has left its seat first, perhaps to a successor.
+                    Admission::Skip => {}
                 }
             }
+            drop(claim);
+            (self.next, self.version) = channel.locate(self.from..=self.to);
         }
+        Visit::End
     }
 
-    /// A member that is gone has left its seat first, perhaps to a successor. So look again.
-    #[cold]
-    fn skip(&mut self, entry: &Entry) -> Option<Visit> {
-        let channel = entry.duty.channel().expect("a member has a channel");
-        (self.next, self.version) = channel.locate(self.from..=self.to);
-        None
-    }
-
-    /// Goes on behind a member that is no longer published.
-    #[cold]
+    /// Goes on behind a member that cannot be called.
     fn give_up(&mut self, entry: &Entry) {
+        let channel = entry.duty.channel().expect("a member has a channel");
         self.from = entry.seat + 1;
-        self.skip(entry);
+        (self.next, self.version) = channel.locate(self.from..=self.to);
     }
 
     /// Visits members until one has to wait, and returns that visit.
@@ -158,12 +127,13 @@ impl Cursor {
     /// # Safety
     /// As for `visit`.
     #[inline(always)]
-    unsafe fn sweep(&mut self, call: &Call, waker: LentWaker) -> Option<Visit> {
+    unsafe fn sweep(&mut self, call: &Call, waker: &LentWaker) -> Option<Visit> {
         loop {
             // SAFETY: the caller's promise.
             match unsafe { self.visit(call, waker) } {
                 Visit::End => return None,
-                Visit::Done(Ok(())) => {}
+                // Forgotten, as it holds nothing, and its drop glue is a call.
+                done @ Visit::Done(Ok(())) => std::mem::forget(done),
                 visit => return Some(visit),
             }
         }
@@ -171,8 +141,8 @@ impl Cursor {
 }
 
 /// Runs `step` once, with the waker of the task that awaits this.
-async fn with_waker<R>(mut step: impl FnMut(LentWaker) -> R) -> R {
-    poll_fn(|context| Poll::Ready(step(LentWaker::new(context.waker())))).await
+async fn with_waker<R>(mut step: impl FnMut(&LentWaker) -> R) -> R {
+    poll_fn(|context| Poll::Ready(step(&LentWaker::new(context.waker())))).await
 }
 
 /// Calls each member in turn. `keep` is kept until the walk ends.
@@ -316,7 +286,7 @@ impl Action {
 
 impl Cursor {
     #[inline(always)]
-    unsafe fn act(&self, call: &Call, waker: LentWaker) -> Progress<Action> {
+    unsafe fn act(&self, call: &Call, waker: &LentWaker) -> Progress<Action> {
         let claim = match Claim::publish(ptr::dangling()) {
             Ok(claim) => claim,
             Err(fault) => return Progress::Done(Err(fault)),
@@ -405,12 +375,15 @@ pub async fn call_for(
 
 /// The winner of a service, without a lock.
 #[inline(always)]
-pub fn winner(channel: &Channel) -> Option<Endpoint> {
-    let mut cursor = Cursor::new(channel, ptr::null());
-    let version = cursor.version;
-    // SAFETY: the channel is borrowed.
-    match unsafe { cursor.peek(|_, entry, _| entry.endpoint()) } {
-        Ok(endpoint) if cursor.version == version && cursor.next == channel.first.get() => endpoint,
-        _ => channel.winner().map(|entry| entry.endpoint()),
+pub fn winner(channel: &Channel) -> Endpoint {
+    let version = channel.version.get();
+    let first = channel.first.get();
+    if first.is_null() {
+        return NO_ENDPOINT;
+    }
+    match Claim::publish(first) {
+        // SAFETY: it was seated after it was published, so it is not freed before the claim ends.
+        Ok(_claim) if channel.version.get() == version => unsafe { (*first).endpoint() },
+        _ => channel.winner().map_or(NO_ENDPOINT, |entry| entry.endpoint()),
     }
 }

@@ -92,7 +92,12 @@ impl Entry {
     /// `claim` must have published this entry, and the gate been seen not closed since. The
     /// call's payloads must outlast the result, and `waker` this function.
     #[inline(always)]
-    pub unsafe fn start(&self, claim: &Claim, call: &Call, waker: LentWaker) -> Progress<Running> {
+    pub unsafe fn start(
+        &self,
+        claim: &Claim,
+        call: &Call,
+        waker: &LentWaker,
+    ) -> Progress<Box<Running>> {
         // SAFETY: by the caller's promise, no `Closed` can take the code while the claim lasts.
         // A call that waits is counted in `waiting` before the claim ends.
         let progress = unsafe {
@@ -127,7 +132,7 @@ impl Entry {
                     return Progress::Done(Ok(()));
                 }
                 // SAFETY: published, then checked. The input outlasts the await below.
-                unsafe { self.start(&claim, &call, LentWaker::new(context.waker())) }
+                unsafe { self.start(&claim, &call, &LentWaker::new(context.waker())) }
             }))
         });
         match started.await? {
@@ -180,10 +185,17 @@ pub struct Running {
 
 impl Running {
     #[cold]
-    fn new(entry: Arc<Entry>, claim: &Claim, rest: Rest) -> Self {
+    fn new(entry: Arc<Entry>, claim: &Claim, rest: Rest) -> Box<Self> {
         let key = entry.waiting.lock().insert(None);
         let cause = claim.replace_cause(None);
-        Self { rest: Some(rest), _frame: claim.take_frame(), cause, entry, key, fresh: true }
+        Box::new(Self {
+            rest: Some(rest),
+            _frame: claim.take_frame(),
+            cause,
+            entry,
+            key,
+            fresh: true,
+        })
     }
 
     fn resume(&mut self, context: &mut Context<'_>) -> Poll<Outcome> {

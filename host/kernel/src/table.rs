@@ -193,11 +193,10 @@ unsafe extern "C" fn next(cursor: &abi::Cursor, data: &Payload, turn: &mut Turn)
 
 unsafe extern "C" fn winner(scope: abi::Scope, name: &Name<'_>) -> Endpoint {
     let core = &borrow(scope).core;
-    let winner = match name.hash {
-        0 => core.providers(name).first().map(|provider| provider.endpoint()),
+    match name.hash {
+        0 => core.providers(name).first().map_or(NO_ENDPOINT, |provider| provider.endpoint()),
         _ => dispatch::winner(core.directory.declared(name)),
-    };
-    winner.unwrap_or(NO_ENDPOINT)
+    }
 }
 
 unsafe extern "C" fn providers(

@@ -56,6 +56,7 @@ unsafe extern "C" fn start<C: Callee>(
 unsafe extern "C" fn destroy<C>(state: *const c_void) {
     // SAFETY: `state` is the box made above, and no call is using it.
     let (runtime, callee) = *unsafe { Box::from_raw(state.cast_mut().cast::<(Runtime, C)>()) };
+    let _entered = runtime.enter();
     // The panic hook reports a panic here.
-    _ = runtime.run(|| contain(|| drop(callee)));
+    _ = contain(|| drop(callee));
 }

@@ -92,7 +92,7 @@ impl Original<'_> {
 
 /// The rest of a hook run: the middleware further in, and then the default action.
 pub struct Next<'a, T: 'static> {
-    cursor: Cursor,
+    cursor: &'a Cursor,
     shape: &'static Shape<T>,
     original: Option<&'a mut Original<'a>>,
 }
@@ -111,7 +111,7 @@ impl<T: Payload> Next<'_, T> {
                 }
             };
             // SAFETY: the run goes on while its middleware does, and the payload outlives the await.
-            unsafe { work(|turn| (kernel().next)(&self.cursor, payload, turn)) }.await
+            unsafe { work(|turn| (kernel().next)(self.cursor, payload, turn)) }.await
         };
         if let Some(original) = self.original {
             *data = original.read()?;
@@ -145,7 +145,7 @@ where
         let (value, original) = data.parts();
         // SAFETY: this only shortens the payload's lifetime, and `Next` never replaces the payload.
         let original = original.map(|original| unsafe { &mut *ptr::from_mut(original).cast() });
-        let next = Next { cursor, shape: self.0, original };
+        let next = Next { cursor: &cursor, shape: self.0, original };
         let outcome = call_fn2(&self.1, value, next).await.into_result().map_err(passed_on);
         data.give_back(outcome)
     }

@@ -21,6 +21,14 @@ impl Runtime {
         Self::Program(Arc::new((handle, span)))
     }
 
+    #[inline(never)]
+    fn enter_anew(&self) -> Option<<&Self as Environment>::Guard> {
+        match self {
+            Self::Library => library::runtime::enter().map(|entered| (entered, None)),
+            Self::Program(program) => Some((enter(&program.0), Some(program.1.enter()))),
+        }
+    }
+
     /// `None` once a library's runtime has stopped.
     pub fn handle(&self) -> Option<Handle> {
         match self {
@@ -30,14 +38,13 @@ impl Runtime {
     }
 }
 
-impl Environment for &Runtime {
+impl<'a> Environment for &'a Runtime {
+    type Guard = (Entered, Option<tracing::span::Entered<'a>>);
+
     #[inline(always)]
-    fn run<R>(self, work: impl FnOnce() -> R) -> R {
-        let _entered = match self {
-            Runtime::Library => library::runtime::enter().map(|entered| (entered, None)),
-            Runtime::Program(program) => Some((enter(&program.0), Some(program.1.enter()))),
-        };
-        work()
+    fn enter(self) -> Option<Self::Guard> {
+        let is_entered = matches!(self, Runtime::Library) && library::runtime::stays_entered();
+        if is_entered { None } else { self.enter_anew() }
     }
 }
 

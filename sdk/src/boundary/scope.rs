@@ -63,7 +63,7 @@ impl<F: FnOnce(&mut Turn) -> Step + Unpin> Future for Work<F> {
             return Pin::new(self.rest.as_mut().expect("polled after it finished")).poll(context);
         };
         // SAFETY: the promise made to `work`. If this future is forgotten, so is the rest.
-        match unsafe { Turn::start(LentWaker::new(context.waker()), start) } {
+        match unsafe { Turn::start(&LentWaker::new(context.waker()), start) } {
             Progress::Done(outcome) => Poll::Ready(outcome),
             Progress::Waiting(rest) => {
                 self.rest = Some(rest);

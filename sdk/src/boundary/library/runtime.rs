@@ -40,12 +40,11 @@ pub fn handle() -> Option<Handle> {
 
 /// Entering costs more than all the rest of a call, so where it can, a thread stays entered.
 #[inline(always)]
-pub fn enter() -> Option<Entered> {
-    if STAYS_ENTERED.get() { None } else { enter_anew() }
+pub fn stays_entered() -> bool {
+    STAYS_ENTERED.get()
 }
 
-#[cold]
-fn enter_anew() -> Option<Entered> {
+pub fn enter() -> Option<Entered> {
     // Inside a runtime that the plugin made itself, guards must be dropped in order.
     let current = Handle::try_current().err();
     if current.as_ref().is_some_and(|error| error.is_thread_local_destroyed()) {
