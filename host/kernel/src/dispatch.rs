@@ -75,7 +75,7 @@ impl Cursor {
     /// # Safety
     /// The channel, the caller and the payloads must outlast the result, and `waker` this call.
     #[inline(always)]
-    unsafe fn visit(&mut self, call: &Call, waker: &LentWaker) -> Visit {
+    unsafe fn visit(&mut self, call: &mut Call, waker: &LentWaker) -> Visit {
         // SAFETY: the caller's promise.
         let channel = unsafe { &*self.channel };
         while !self.next.is_null() {
@@ -97,8 +97,9 @@ impl Cursor {
                 match admission {
                     Admission::Enter => {
                         (self.from, self.next) = (entry.seat + 1, entry.next.get());
+                        call.subject = ptr::from_ref(self).cast();
                         // SAFETY: published, then checked; the rest is the caller's promise.
-                        return match unsafe { entry.start(&claim, &call.subject(self), waker) } {
+                        return match unsafe { entry.start(&claim, call, waker) } {
                             Progress::Done(outcome) => Visit::Done(outcome),
                             Progress::Waiting(running) => Visit::Running(running),
                         };
@@ -127,7 +128,7 @@ impl Cursor {
     /// # Safety
     /// As for `visit`.
     #[inline(always)]
-    unsafe fn sweep(&mut self, call: &Call, waker: &LentWaker) -> Option<Visit> {
+    unsafe fn sweep(&mut self, call: &mut Call, waker: &LentWaker) -> Option<Visit> {
         loop {
             // SAFETY: the caller's promise.
             match unsafe { self.visit(call, waker) } {
@@ -157,11 +158,10 @@ pub unsafe fn broadcast(
     call: &Call,
     turn: &mut Turn,
 ) -> Step {
-    let mut cursor = Cursor::new(channel, caller);
+    let (mut cursor, mut call) = (Cursor::new(channel, caller), *call);
     // SAFETY: the caller's promise.
     unsafe {
-        let Some(visit) = cursor.sweep(call, turn.waker()) else { return Step::Done };
-        let call = *call;
+        let Some(visit) = cursor.sweep(&mut call, turn.waker()) else { return Step::Done };
         later(turn, async move {
             let _keep = keep;
             finish_broadcast(cursor, call, visit).await
@@ -175,7 +175,7 @@ unsafe fn later(turn: &mut Turn, work: impl Future<Output = Outcome> + Send) -> 
     unsafe { turn.launch(None, (), || work) }
 }
 
-async unsafe fn finish_broadcast(mut cursor: Cursor, call: Call, mut visit: Visit) -> Outcome {
+async unsafe fn finish_broadcast(mut cursor: Cursor, mut call: Call, mut visit: Visit) -> Outcome {
     loop {
         match visit {
             Visit::End => return Ok(()),
@@ -196,7 +196,7 @@ async unsafe fn finish_broadcast(mut cursor: Cursor, call: Call, mut visit: Visi
             }
         }
         // SAFETY: the promise made to `broadcast`.
-        let next = with_waker(|waker| unsafe { cursor.sweep(&call, waker) });
+        let next = with_waker(|waker| unsafe { cursor.sweep(&mut call, waker) });
         visit = next.await.unwrap_or(Visit::End);
     }
 }
@@ -213,7 +213,11 @@ pub async fn deliver(channel: Arc<Channel>, seat: u64, json: Arc<str>, caller: O
 }
 
 /// Visits one member, waiting out swaps. Returns `None` if there is none.
-async unsafe fn finish_one(cursor: &mut Cursor, call: Call, mut visit: Visit) -> Option<Outcome> {
+async unsafe fn finish_one(
+    cursor: &mut Cursor,
+    mut call: Call,
+    mut visit: Visit,
+) -> Option<Outcome> {
     loop {
         match visit {
             Visit::End => return None,
@@ -227,7 +231,7 @@ async unsafe fn finish_one(cursor: &mut Cursor, call: Call, mut visit: Visit) ->
             }
         }
         // SAFETY: the caller keeps the channel and the payloads alive.
-        visit = with_waker(|waker| unsafe { cursor.visit(&call, waker) }).await;
+        visit = with_waker(|waker| unsafe { cursor.visit(&mut call, waker) }).await;
     }
 }
 
@@ -253,10 +257,10 @@ pub unsafe fn run_hook(
 /// The cursor's run and `data` must outlast the work.
 #[inline(always)]
 pub unsafe fn next(mut cursor: Cursor, data: &Payload, turn: &mut Turn) -> Step {
-    let call = Call::new(method::RUN).input(data);
+    let mut call = Call::new(method::RUN).input(data);
     // SAFETY: the caller's promise; the run outlasts the channel's use too.
     unsafe {
-        match cursor.visit(&call, turn.waker()) {
+        match cursor.visit(&mut call, turn.waker()) {
             Visit::Done(outcome) => turn.finish(cursor.after_middleware(outcome)),
             Visit::End => match cursor.act(&call, turn.waker()) {
                 Progress::Done(outcome) => turn.finish(outcome),
@@ -334,10 +338,11 @@ pub unsafe fn call(endpoint: &Endpoint, call: &Call, turn: &mut Turn) -> Step {
     // SAFETY: the caller's promise.
     unsafe {
         let mut cursor = Cursor::new(&*endpoint.channel.cast(), ptr::null()).only(endpoint.seat);
-        match cursor.visit(call, turn.waker()) {
+        let mut call = *call;
+        match cursor.visit(&mut call, turn.waker()) {
             Visit::Done(outcome) => turn.finish(outcome),
             visit => {
-                let (call, endpoint) = (*call, *endpoint);
+                let endpoint = *endpoint;
                 later(turn, async move {
                     let outcome = finish_one(&mut cursor, call, visit).await;
                     outcome.unwrap_or_else(|| Err(gone(&endpoint)))
@@ -363,12 +368,12 @@ pub async fn call_for(
 ) -> Outcome {
     let input = JsonInput(&json);
     let input = input.lend();
-    let call = Call::new(method).input(&input);
+    let mut call = Call::new(method).input(&input);
     let channel = provider.duty.channel().expect("a provider has a channel");
     let mut cursor = Cursor::new(channel, Arc::as_ptr(&caller)).only(provider.seat);
     // SAFETY: this function owns all that the walk uses.
     unsafe {
-        let visit = with_waker(|waker| cursor.visit(&call, waker)).await;
+        let visit = with_waker(|waker| cursor.visit(&mut call, waker)).await;
         finish_one(&mut cursor, call, visit).await.unwrap_or(Ok(()))
     }
 }

@@ -25,6 +25,8 @@ use crate::image::Hold;
 use crate::lineage::{Cause, Lineage};
 use crate::scope::Scope;
 
+/// What a call reads comes first, to share a cache line.
+#[repr(C)]
 pub struct Entry {
     pub gate: Gate,
     /// Its place in its channel. A successor may take it over.

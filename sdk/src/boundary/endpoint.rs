@@ -72,6 +72,7 @@ fn explain(fault: Option<Fault>, method: &str) -> crate::Error {
 pub struct Provider(Endpoint);
 
 impl Provider {
+    #[inline(always)]
     fn new(endpoint: Endpoint) -> Option<Self> {
         (!endpoint.channel.is_null()).then_some(Self(endpoint))
     }

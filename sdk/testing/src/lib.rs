@@ -151,3 +151,8 @@ impl io::Write for Logs {
         Ok(())
     }
 }
+
+/// Compiles and runs the code in the plugin guide.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/plugins.md")]
+struct Guide;
