@@ -37,10 +37,15 @@ impl<'a> Name<'a> {
     }
 }
 
-/// The part of a version that compatible versions share: `1` of `1.4.2`, `0.3` of `0.3.1`.
+/// The part of a version that compatible versions share: `1` of `1.4.2`, `0.3` of `0.3.1`, and
+/// all of `0.0.7`.
 pub const fn series(version: &str) -> &str {
     let bytes = version.as_bytes();
-    let mut end = if let [b'0', b'.', ..] = bytes { 2 } else { 0 };
+    let mut end = match bytes {
+        [b'0', b'.', b'0', b'.', ..] => return version,
+        [b'0', b'.', ..] => 2,
+        _ => 0,
+    };
     while end < bytes.len() && bytes[end] != b'.' {
         end += 1;
     }
