@@ -26,7 +26,7 @@
 
 use std::io;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use aalis_host::{App, Code, Options};
 use aalis_sdk::anyhow::bail;
@@ -34,14 +34,21 @@ use aalis_sdk::management::State;
 use aalis_sdk::{Context, EventName, Hook, Payload, Plugin, Result};
 use parking_lot::Mutex;
 use serde::Serialize;
-use tracing::Level;
+use tracing::subscriber::{DefaultGuard, NoSubscriber};
+use tracing::{Dispatch, Level};
 
 /// A started app in dev mode. It stands for its root [`Context`], so a test emits, calls and
 /// provides stand-ins as a plugin would.
 pub struct Harness {
     app: App,
     logs: Logs,
+    /// Handlers run on their caller's thread, which is the test's.
+    _logging: DefaultGuard,
 }
+
+/// While there is only one subscriber, `tracing` lets the first thread to reach a log statement
+/// decide for all threads whether it is wanted.
+static SECOND_SUBSCRIBER: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(NoSubscriber::new()));
 
 impl Harness {
     /// Starts `plugin` with an empty config. Fails if it does not become active.
@@ -62,11 +69,11 @@ impl Harness {
         let writer = logs.clone();
         let subscriber = tracing_subscriber::fmt().with_max_level(Level::DEBUG).without_time();
         let subscriber = subscriber.with_writer(move || writer.clone()).with_ansi(false).finish();
-        let app = tracing::subscriber::with_default(subscriber, || {
-            App::builder().options(options).build()
-        });
+        LazyLock::force(&SECOND_SUBSCRIBER);
+        let _logging = tracing::subscriber::set_default(subscriber);
+        let app = App::builder().options(options).build();
         app.start().await;
-        Self { app, logs }
+        Self { app, logs, _logging }
     }
 
     /// Starts an instance, or reloads it. Fails if it does not become active, or is rolled back.
@@ -113,7 +120,8 @@ impl Harness {
         move || std::mem::take(&mut *seen.lock())
     }
 
-    /// What the plugins and the kernel have logged, from the debug level up.
+    /// What the plugins and the kernel have logged, from the debug level up. In a multi-thread
+    /// runtime, it lacks what a linked plugin logs on the worker threads.
     pub fn logs(&self) -> String {
         String::from_utf8_lossy(&self.logs.0.lock()).into_owned()
     }
