@@ -14,6 +14,10 @@ use crate::lineage::Cause;
 
 /// How deep calls, emits and middleware may nest on one thread.
 pub const MAX_NESTING: usize = 256;
+/// How much of the thread's stack the levels past `SHALLOW` may take: half of a usual stack.
+/// Unoptimised code would overflow it before it came to `MAX_NESTING`.
+const MAX_STACK_BYTES: usize = 1 << 20;
+const SHALLOW: usize = 8;
 
 #[derive(Default)]
 struct Level {
@@ -24,6 +28,8 @@ struct Level {
 
 struct Stack {
     depth: Cell<usize>,
+    /// Where the thread's own stack stood at the depth `SHALLOW`.
+    mark: Cell<usize>,
     levels: [Level; MAX_NESTING],
 }
 
@@ -56,7 +62,8 @@ fn take_stack() -> &'static Stack {
     let mut stacks = STACKS.lock();
     let stack = stacks.free.pop().unwrap_or_else(|| {
         let levels = std::array::from_fn(|_| Level::default());
-        let stack = &*Box::leak(Box::new(Stack { depth: Cell::new(0), levels }));
+        let stack =
+            &*Box::leak(Box::new(Stack { depth: Cell::new(0), mark: Cell::new(0), levels }));
         stacks.all.push(stack);
         stack
     });
@@ -103,7 +110,7 @@ impl Claim {
     pub fn publish(entry: *const Entry) -> Result<Self, Fault> {
         let stack = CURRENT.get().unwrap_or_else(take_stack);
         let depth = stack.depth.get();
-        let level = stack.levels.get(depth).ok_or_else(too_deep)?;
+        let level = if depth < SHALLOW { &stack.levels[depth] } else { stack.deep_level(depth)? };
         level.hazard.publish(entry);
         Ok(Self { stack, level, depth, this_thread: PhantomData })
     }
@@ -153,12 +160,22 @@ impl Drop for Claim {
     }
 }
 
-#[cold]
-fn too_deep() -> Fault {
-    Fault::failed(format!(
-        "calls, emits and middleware are nested more than {MAX_NESTING} deep; \
-         look for a handler that triggers itself"
-    ))
+impl Stack {
+    #[cold]
+    fn deep_level(&self, depth: usize) -> Result<&Level, Fault> {
+        let here = ptr::from_ref(std::hint::black_box(&depth)).addr();
+        if depth == SHALLOW {
+            self.mark.set(here);
+        }
+        let level =
+            self.levels.get(depth).filter(|_| self.mark.get().abs_diff(here) < MAX_STACK_BYTES);
+        level.ok_or_else(|| {
+            Fault::failed(format!(
+                "calls, emits and middleware are nested too deep, at {depth} levels; \
+                 look for a handler that triggers itself"
+            ))
+        })
+    }
 }
 
 pub struct TakenFrame(NonNull<Frame>);
