@@ -31,7 +31,8 @@ pub(crate) struct Inner {
 #[derive(Clone)]
 pub struct Registration {
     context: Context,
-    token: u64,
+    /// Larger for later registrations, across the process.
+    pub(crate) token: u64,
 }
 
 impl Registration {

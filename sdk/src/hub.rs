@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use aalis_abi::{Fault, FaultKind, Role};
 use anyhow::bail;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use crate::{Client, Context, Payload, Registration, Result, Service};
 
@@ -33,6 +34,8 @@ pub struct HubEntry<E> {
     pub value: E,
     /// Random, so that no removal hits another entry, even in a hub that has been replaced.
     token: u64,
+    /// Larger for later registrations, which may reach a hub in any order.
+    order: u64,
 }
 
 /// A hub's entries. Those with one name stack: the newest counts, until it is removed.
@@ -85,7 +88,9 @@ impl<E> Entries<E> {
 
     #[doc(hidden)]
     pub fn insert(&self, entry: HubEntry<E>) {
-        self.lock().entry(entry.name.clone()).or_default().push(Arc::new(entry));
+        let mut entries = self.lock();
+        let layers = entries.entry(entry.name.clone()).or_default();
+        layers.insert(layers.partition_point(|layer| layer.order <= entry.order), Arc::new(entry));
     }
 
     #[doc(hidden)]
@@ -123,10 +128,13 @@ impl Context {
         name: &str,
         entry: H::Entry,
     ) -> Registration {
-        let entry = HubEntry { name: name.into(), owner: self.id().into(), value: entry, token: 0 };
-        self.watch(Role::HubWatcher, hub, async move |hub: H| {
-            let (name, token) = (entry.name.clone(), RandomState::new().hash_one(()));
-            hub.add(HubEntry { token, ..entry.clone() }).await?;
+        let (name, owner, value) = (name.to_owned(), self.id().to_owned(), entry);
+        let (set_order, order) = watch::channel(None);
+        let registration = self.watch(Role::HubWatcher, hub, async move |hub: H| {
+            let order = order.clone().wait_for(Option::is_some).await?.unwrap_or_default();
+            let (name, token) = (name.clone(), RandomState::new().hash_one(()));
+            let (owner, value) = (owner.clone(), value.clone());
+            hub.add(HubEntry { name: name.clone(), owner, value, token, order }).await?;
             Ok(async move {
                 match hub.remove(name, token).await {
                     // A hub that is gone has taken its entries with it.
@@ -138,6 +146,8 @@ impl Context {
                     result => result,
                 }
             })
-        })
+        });
+        set_order.send_replace(Some(registration.token));
+        registration
     }
 }

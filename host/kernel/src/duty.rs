@@ -91,12 +91,13 @@ impl Entry {
         // A panic that has come through inner middleware has its owner's name already.
         let is_own_panic =
             fault.kind() == FaultKind::Panicked && fault.message().starts_with("panicked");
+        let lacks_method = fault.kind() == FaultKind::Unsupported && kind == Some(Kind::Service);
         match kind {
             Some(Kind::Event | Kind::Point) => {
                 error!(instance = %self.scope, "{self} failed: {fault}");
                 Ok(())
             }
-            Some(_) if is_own_panic || fault.kind() == FaultKind::Unsupported => {
+            Some(_) if is_own_panic || lacks_method => {
                 Err(Fault::new(fault.kind(), format!("the {self} of {} {fault}", self.scope)))
             }
             _ => Err(fault),

@@ -139,7 +139,9 @@ impl Scope {
                 swap.await_arrival(&listener).await;
             }
             let (caller, limit) = (Some(self.clone()), self.core.options().start_timeout);
-            self.core.tell(&listener, "null".into(), caller, limit).await;
+            if !self.is_doomed() {
+                self.core.tell(&listener, "null".into(), caller, limit).await;
+            }
             let replays = &mut self.state.lock().replays;
             replays.retain(|replay| replay.token != listener.token);
             if replays.is_empty() {

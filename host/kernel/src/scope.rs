@@ -64,6 +64,7 @@ pub struct State {
     place: Option<u64>,
     module: Option<(String, usize)>,
     pub apply: Option<Arc<Entry>>,
+    apply_failed: bool,
     /// How many were ever registered, to number those without a label.
     pub cleanups: usize,
     /// Listeners that a sticky event has yet to reach, or is reaching.
@@ -230,9 +231,15 @@ impl Scope {
                     "apply did not finish within {ms} ms (start_timeout_ms)"
                 )))
             });
-            scope.state.lock().apply = None;
+            let mut state = scope.state.lock();
+            (state.apply, state.apply_failed) = (None, outcome.is_err());
             outcome
         })
+    }
+
+    /// Whether it is being disposed, or is about to be because an `apply` around it has failed.
+    pub fn is_doomed(&self) -> bool {
+        self.ancestry().any(|scope| scope.disposing.is_set() || scope.state.lock().apply_failed)
     }
 
     /// Notes that the kernel no longer waits for `entry`, which may keep the library mapped.
@@ -242,6 +249,10 @@ impl Scope {
 }
 
 impl Ids {
+    pub fn is_live(&self, id: &str) -> bool {
+        self.live.contains_key(id)
+    }
+
     fn free_module(&mut self, base: &str, number: usize) {
         let (given, free) = self.modules.get_mut(base).expect("the number was given out");
         free.insert(number);

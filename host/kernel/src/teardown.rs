@@ -4,9 +4,10 @@ use std::fmt::Display;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use aalis_abi::{Outcome, method};
+use aalis_abi::Outcome;
+use aalis_abi::method::{RUN, UNREGISTER_BY_PLUGIN};
 use tracing::warn;
 
 use crate::duty::Duty;
@@ -90,9 +91,7 @@ impl Scope {
         let entries = self.advance_to(Phase::Withdrawn);
         let withdrawn = self.withdraw(&entries);
         if let Pace::Patient(limit) = pace {
-            let streams = entries.iter().filter(|entry| matches!(entry.duty, Duty::Stream(_)));
-            let serving: Vec<_> = withdrawn.entries().iter().chain(streams).cloned().collect();
-            drain(&serving, limit).await;
+            self.drain_with_streams(withdrawn.entries().to_vec(), limit).await;
         }
         self.clean_up(&entries, pace).await;
         if let Pace::Hasty = pace {
@@ -127,6 +126,20 @@ impl Scope {
         }
     }
 
+    /// A call that is being drained may open a stream, which then gets what is left of the limit.
+    async fn drain_with_streams(&self, mut serving: Vec<Arc<Entry>>, limit: Limit) {
+        let (start, mut left) = (Instant::now(), limit);
+        loop {
+            serving.extend(self.state.lock().entries.values().filter(is_open_stream).cloned());
+            drain(&serving, left).await;
+            if serving.is_empty() || left == Some(Duration::ZERO) {
+                return;
+            }
+            serving.clear();
+            left = limit.map(|limit| limit.saturating_sub(start.elapsed()));
+        }
+    }
+
     /// Watchers' cleanups, then `on_dispose` callbacks, then the providers' sweep.
     async fn clean_up(self: &Arc<Self>, entries: &[Arc<Entry>], pace: Pace) {
         for entry in entries.iter().rev() {
@@ -144,14 +157,22 @@ impl Scope {
             self.run(pace, entry.to_string(), Some(entry), cleanup(entry)).await;
         }
         if self.leave_id() {
-            let sweepers: Vec<_> = self.core.sweepers.lock().values().cloned().collect();
-            for provider in sweepers.into_iter().filter(|provider| !provider.gate.is_closed()) {
-                let name = format!("unregister_by_plugin of the {provider} of {}", provider.scope);
-                let input = serde_json::json!({ "id": &*self.id }).to_string();
-                let sweep = method::UNREGISTER_BY_PLUGIN;
-                let sweep = dispatch::call_for(self.clone(), provider, sweep, input);
-                self.run(pace, name, None, Box::pin(sweep)).await;
+            self.sweep(pace).await;
+        }
+    }
+
+    /// Calls `unregister_by_plugin` on each provider, oldest first, until the id is taken again.
+    async fn sweep(self: &Arc<Self>, pace: Pace) {
+        let mut sweepers: Vec<_> = self.core.sweepers.lock().values().cloned().collect();
+        sweepers.sort_by_key(|provider| provider.token);
+        for provider in sweepers {
+            if provider.gate.is_closed() || self.core.ids.lock().is_live(&self.id) {
+                continue;
             }
+            let name = format!("unregister_by_plugin of the {provider} of {}", provider.scope);
+            let input = serde_json::json!({ "id": &*self.id }).to_string();
+            let call = dispatch::call_for(self.clone(), provider, UNREGISTER_BY_PLUGIN, input);
+            self.run(pace, name, None, Box::pin(call)).await;
         }
     }
 
@@ -225,6 +246,10 @@ impl Scope {
         rest.iter().for_each(|entry| entry.unseat());
         let rest = Closed::new(rest.into_iter().cloned().collect());
 
+        // Nothing drains these, so a caller inside one would otherwise wait for ever.
+        let is_shared = |e: &&Arc<Entry>| matches!(e.duty, Duty::Stream(_) | Duty::Callback(_));
+        rest.entries().iter().filter(is_shared).for_each(|shared| shared.cancel());
+
         let is_task = |entry: &&Arc<Entry>| matches!(entry.duty, Duty::Task);
         let tasks: Vec<_> = entries.iter().filter(is_task).cloned().collect();
         tasks.iter().for_each(|task| task.cancel());
@@ -251,20 +276,23 @@ impl Scope {
 }
 
 fn cleanup(entry: &Arc<Entry>) -> Boxed<Outcome> {
-    Box::pin(entry.clone().invoke(method::RUN, String::new(), Subject::None))
+    Box::pin(entry.clone().invoke(RUN, String::new(), Subject::None))
+}
+
+fn is_open_stream(entry: &&Arc<Entry>) -> bool {
+    matches!(entry.duty, Duty::Stream(_)) && !entry.gate.is_closed()
 }
 
 /// Waits for the calls inside `entries`, and cancels those that pass the limit. No new call may be
 /// able to enter them unseen, so they must have been fenced.
 pub async fn drain(entries: &[Arc<Entry>], limit: Limit) {
-    let is_open_stream =
-        |entry: &&Arc<Entry>| matches!(entry.duty, Duty::Stream(_)) && !entry.gate.is_closed();
     let running = || entry::busy(entries).chain(entries.iter().filter(is_open_stream));
     let quiet = || until(|| running().next().is_none());
     if entries.is_empty() || within(limit, quiet()).await.is_some() {
         return;
     }
     let mut late: Vec<_> = running().cloned().collect();
+    late.sort_by_key(|entry| entry.token);
     late.dedup_by_key(|entry| entry.token);
     for entry in &late {
         let ms = limit.unwrap_or_default().as_millis();
