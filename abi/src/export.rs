@@ -7,7 +7,7 @@ use abi_stable::StableAbi;
 use abi_stable::abi_stability::abi_checking::{
     CheckingGlobals, check_layout_compatibility_with_globals,
 };
-use abi_stable::type_layout::TypeLayout;
+use abi_stable::type_layout::{TLField, TLFieldOrFunction as Part, TLFunction, TypeLayout};
 
 use crate::{ABI_VERSION, Handler, Sink, Text};
 
@@ -104,8 +104,39 @@ impl Layout {
     pub unsafe fn check(self, what: &str, plugin: Self) -> Result<(), String> {
         // SAFETY: both were made by `of`. Fresh globals keep no reference past this call.
         let [host, plugin] = [self, plugin].map(|side| unsafe { &*side.0.cast::<TypeLayout>() });
-        check_layout_compatibility_with_globals(host, plugin, &CheckingGlobals::new()).map_err(|e| {
-            format!("it lays out {what} differently (expected is the host's, found is its own):\n{e}")
+        let checked =
+            check_layout_compatibility_with_globals(host, plugin, &CheckingGlobals::new());
+        checked.map_err(|errors| {
+            // The full report runs to hundreds of lines. Its first difference is enough.
+            let first = errors.errors.first().and_then(|error| error.stack_trace.last());
+            let [host, plugin] = match first.map(|parts| (parts.expected, parts.found)) {
+                Some((Part::Field(host), Part::Field(plugin))) => [host, plugin].map(|f| outline(f.layout())),
+                Some((Part::Function(host), Part::Function(plugin))) => [host, plugin].map(signature),
+                _ => [host, plugin].map(outline),
+            };
+            format!("it lays out {what} differently: the host has `{host}`, and the plugin has `{plugin}`")
         })
     }
+}
+
+/// A type with its fields, its size and its crate, on one line.
+fn outline(layout: &TypeLayout) -> String {
+    let field = |field: TLField| format!("{}: {}", field.name(), type_name(field));
+    let fields: Vec<_> = layout.get_fields().into_iter().flatten().map(field).collect();
+    let (name, size, (package, version)) =
+        (layout.full_type(), layout.size(), layout.package_and_version());
+    format!("{name} {{ {} }} ({size} bytes, {package} {version})", fields.join(", "))
+}
+
+fn type_name(field: TLField) -> String {
+    field.function_range().iter().next().map_or_else(|| field.full_type().to_string(), signature)
+}
+
+fn signature(function: TLFunction) -> String {
+    let parameters =
+        function.param_type_layouts.iter().map(|layout| layout().full_type().to_string());
+    let result = function
+        .return_type_layout()
+        .map_or("()".into(), |layout| layout().full_type().to_string());
+    format!("fn({}) -> {result}", parameters.collect::<Vec<_>>().join(", "))
 }
