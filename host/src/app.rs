@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use aalis_kernel::{Kernel, Options, Source, Spec};
 use aalis_sdk::management::{Application, Plugins, PluginsClient, Status};
 use aalis_sdk::{Context, Result};
-use anyhow::ensure;
+use anyhow::{Context as _, ensure};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
@@ -37,7 +37,7 @@ pub(crate) struct Shared {
     /// The code that the program has given, by plugin name.
     pub sources: Mutex<HashMap<String, Arc<dyn Source>>>,
     pub folders: OnceLock<Folders>,
-    pub restart: Option<Restart>,
+    restart: Option<Restart>,
     ranks: AtomicUsize,
 }
 
@@ -168,6 +168,16 @@ impl App {
         }
     }
 
+    /// Emits `app:restarting`, and then calls the strategy given to [`AppBuilder::on_restart`].
+    pub async fn restart(&self) -> Result<()> {
+        self.shared.restart().await
+    }
+
+    /// Changes the timeouts and dev mode, for waits and contexts that begin from now on.
+    pub fn set_options(&self, options: Options) {
+        self.shared.kernel.set_options(options);
+    }
+
     pub fn status(&self) -> Status {
         self.shared.status()
     }
@@ -185,6 +195,12 @@ impl Drop for App {
 }
 
 impl Shared {
+    pub async fn restart(&self) -> Result<()> {
+        let strategy = self.restart.as_ref().context("this host has no way to restart")?;
+        self.kernel.announce_restart().await;
+        Ok(strategy())
+    }
+
     /// A rank behind every earlier one.
     pub fn next_rank(&self) -> usize {
         self.ranks.fetch_add(1, Relaxed)

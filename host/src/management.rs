@@ -34,10 +34,7 @@ impl Application for Management {
     }
 
     async fn restart(&self) -> Result<()> {
-        let app = self.app()?;
-        let strategy = app.restart.as_ref().context("this host has no way to restart")?;
-        app.kernel.announce_restart().await;
-        Ok(strategy())
+        self.app()?.restart().await
     }
 }
 

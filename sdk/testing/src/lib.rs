@@ -120,8 +120,8 @@ impl Harness {
         move || std::mem::take(&mut *seen.lock())
     }
 
-    /// What the plugins and the kernel have logged, from the debug level up. In a multi-thread
-    /// runtime, it lacks what a linked plugin logs on the worker threads.
+    /// What the plugins and the kernel have logged, from the debug level up. It lacks what a
+    /// linked plugin logs on other threads, and the kernel's warnings on a library's threads.
     pub fn logs(&self) -> String {
         String::from_utf8_lossy(&self.logs.0.lock()).into_owned()
     }

@@ -4,20 +4,19 @@
 //! pointer is still good. An unloader makes it bad, calls [`synchronize`], and only then looks at
 //! the hazards. So the caller sees that it is bad, or the unloader sees the caller, or both.
 
-#[cfg(loom)]
-use loom::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, fence};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, compiler_fence};
-#[cfg(not(loom))]
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, fence};
+
+// The model checker includes this file, and gives it other atomics.
+use super::atomic::{AtomicPtr, AtomicU8, AtomicU64, fence};
 
 /// Whether `synchronize` makes every thread fence, so that callers need not.
 static ASYMMETRIC: AtomicBool = AtomicBool::new(false);
 
 /// Lets callers skip their fence, where the system allows. Must precede every call.
 pub fn prepare() {
-    #[cfg(all(target_os = "linux", not(loom)))]
+    #[cfg(target_os = "linux")]
     {
         use rustix::thread::{MembarrierCommand::RegisterPrivateExpedited, membarrier};
         static ONCE: std::sync::Once = std::sync::Once::new();

@@ -5,5 +5,7 @@
 mod hazard;
 mod stack;
 
+use std::sync::atomic;
+
 pub use hazard::{Access, Gate, Link, Version, prepare, synchronize};
 pub use stack::{Claim, MAX_NESTING, TakenFrame, causes, published};

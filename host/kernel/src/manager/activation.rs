@@ -24,17 +24,29 @@ pub(super) struct Running {
 
 impl Running {
     /// Loads a build and has it check its config. Nothing else can tell that this has happened.
-    pub async fn prepare(root: &Arc<Scope>, spec: Spec) -> Result<Self, String> {
-        let (parent, limit) = (root.clone(), root.core.options().start_timeout);
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        root.core.spawn(async move {
-            // Nobody is listening if this has taken too long.
-            if let Err(Ok(unwanted)) = sender.send(Self::load(parent, spec).await) {
-                unwanted.discard().await;
+    /// Gives `None` if `unwanted` comes first.
+    pub async fn prepare(
+        root: &Arc<Scope>,
+        spec: Spec,
+        unwanted: impl Future<Output = ()>,
+    ) -> Option<Result<Self, String>> {
+        let mut loading = root.core.spawn(Self::load(root.clone(), spec));
+        let outcome = tokio::select! {
+            biased;
+            () = unwanted => None,
+            loaded = within(root.core.options().start_timeout, &mut loading) => match loaded {
+                Some(loaded) => return Some(loaded),
+                None => Some(Err("it did not load within start_timeout_ms".into())),
+            },
+        };
+        let (core, limit) = (&root.core, root.core.options().dispose_timeout);
+        let discarded = core.spawn(async move {
+            if let Ok(late) = loading.await {
+                late.discard().await;
             }
         });
-        let prepared = within(limit, receiver).await.and_then(Result::ok);
-        prepared.unwrap_or_else(|| Err("it did not load within start_timeout_ms".into()))
+        within(limit, discarded).await;
+        outcome
     }
 
     async fn load(root: Arc<Scope>, spec: Spec) -> Result<Self, String> {

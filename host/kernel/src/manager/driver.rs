@@ -1,5 +1,6 @@
 //! The one task that starts, replaces and stops instances.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use aalis_abi::builtin::{PLUGIN_LOADED, PLUGIN_UNLOADED, PLUGINS_CHANGED};
@@ -8,6 +9,7 @@ use tracing::{error, info};
 use super::activation::Running;
 use super::order::Action;
 use super::{Instance, Spec, State};
+use crate::executor::within;
 use crate::kernel::Core;
 use crate::scope::Scope;
 use crate::signal::{Ticket, wait_for};
@@ -16,13 +18,12 @@ use crate::swap::Swap;
 pub(super) async fn drive(root: Arc<Scope>, _settling: Ticket) {
     let driver = Driver { core: root.core.clone(), root };
     let (core, manager) = (&driver.core, &driver.core.manager);
-    let mut changed = false;
-    let stopping = loop {
+    let has_news = loop {
         let action = {
             let mut book = manager.book.lock();
-            let Some(action) = book.next_action(core, &mut changed) else {
+            let Some(action) = book.next_action(core) else {
                 book.driving = false;
-                break book.stopping;
+                break std::mem::take(&mut book.has_news) && !book.stopping;
             };
             action
         };
@@ -35,7 +36,7 @@ pub(super) async fn drive(root: Arc<Scope>, _settling: Ticket) {
             }
         }
     };
-    if changed && !stopping {
+    if has_news {
         core.notify(PLUGINS_CHANGED, ());
     }
     manager.changed.notify_waiters();
@@ -52,6 +53,12 @@ enum Attempt {
     Failed(String),
     /// The instance was unloaded or disabled, or the app stopped, meanwhile.
     Unwanted,
+}
+
+/// What a replaced activation leaves to its successor.
+struct Legacy {
+    state: Option<String>,
+    order: u64,
 }
 
 impl Driver {
@@ -82,6 +89,15 @@ impl Driver {
         .await;
     }
 
+    /// Waits until an activation is no longer worth waiting for. In a swap its consumers are still
+    /// running, so a provider gets the item timeout to arrive and then stop after them.
+    async fn given_up(&self, spec: &Spec, in_swap: bool) {
+        self.unwanted(&spec.id).await;
+        if in_swap && !spec.source.manifest().provides.is_empty() {
+            within(self.core.options().dispose_timeout, pending::<()>()).await;
+        }
+    }
+
     /// Leaves it to the next look at the book to say what a stopped instance becomes.
     fn look_again(&self, id: &str) {
         let mut book = self.core.manager.book.lock();
@@ -105,7 +121,10 @@ impl Driver {
 
     async fn activate(&self, spec: Spec) {
         let id = &*spec.id.clone();
-        let prepared = Running::prepare(&self.root, spec.clone()).await;
+        let Some(prepared) = Running::prepare(&self.root, spec.clone(), self.unwanted(id)).await
+        else {
+            return self.record(id, Attempt::Unwanted, None, false);
+        };
         let is_running = self.with(id, |instance| instance.running.is_some());
         if let (Err(reason), true) = (&prepared, is_running) {
             error!(instance = %id, "reload refused, so the running build stays: {reason}");
@@ -123,9 +142,12 @@ impl Driver {
             Some(old) => Some(self.make_way(old).await),
             None => None,
         };
-        let state = old.as_ref().and_then(|old| old.scope.activation.handed_over.lock().take());
+        let legacy = old.as_ref().map(|old| Legacy {
+            state: old.scope.activation.handed_over.lock().take(),
+            order: old.order,
+        });
         let mut ended = Vec::from_iter(old);
-        let mut attempt = self.attempt(prepared, &state, &mut ended).await;
+        let mut attempt = self.attempt(prepared, legacy.as_ref(), &mut ended).await;
         let mut failure = None;
         if let Attempt::Failed(reason) = &attempt {
             error!(instance = %id, "failed to start: {reason}");
@@ -135,9 +157,11 @@ impl Driver {
             if let Some(good) = last_good.filter(is_worth_trying)
                 && self.core.missing(&good).next().is_none()
             {
-                attempt = self
-                    .attempt(Running::prepare(&self.root, good).await, &state, &mut ended)
-                    .await;
+                let given_up = self.given_up(&good, legacy.is_some());
+                attempt = match Running::prepare(&self.root, good.clone(), given_up).await {
+                    Some(prepared) => self.attempt(prepared, legacy.as_ref(), &mut ended).await,
+                    None => Attempt::Unwanted,
+                };
                 if let Attempt::Failed(again) = &attempt {
                     error!(instance = %id, "the last good build failed to start too: {again}");
                     failure = Some(format!(
@@ -175,16 +199,19 @@ impl Driver {
     async fn attempt(
         &self,
         prepared: Result<Running, String>,
-        state: &Option<String>,
+        legacy: Option<&Legacy>,
         ended: &mut Vec<Running>,
     ) -> Attempt {
         let mut running = match prepared {
             Ok(running) => running,
             Err(reason) => return Attempt::Failed(reason),
         };
-        running.scope.activation.inherited.lock().clone_from(state);
-        let id = running.spec.id.clone();
-        let attempt = match running.apply(self.unwanted(&id)).await {
+        if let Some(legacy) = legacy {
+            running.scope.activation.inherited.lock().clone_from(&legacy.state);
+            running.order = legacy.order;
+        }
+        let spec = running.spec.clone();
+        let attempt = match running.apply(self.given_up(&spec, legacy.is_some())).await {
             Some(Ok(())) => return Attempt::Active(running),
             Some(Err(reason)) => Attempt::Failed(reason),
             None => Attempt::Unwanted,
@@ -201,7 +228,11 @@ impl Driver {
                 return self.with(id, |i| (i.state, i.error) = (State::Error, failure));
             }
             Attempt::Unwanted => {
-                self.with(id, |instance| (instance.state, instance.stale) = (State::Pending, true));
+                self.with(id, |instance| {
+                    let is_running = instance.running.is_some();
+                    instance.state = if is_running { State::Active } else { State::Pending };
+                    instance.stale = true;
+                });
                 return self.look_again(id);
             }
         };
@@ -211,13 +242,20 @@ impl Driver {
             (None, true) => info!(instance = %id, %version, "reloaded"),
             (None, false) => info!(instance = %id, %version, "started"),
         }
-        self.core.manager.book.lock().started.insert(running.order, running.spec.id.clone());
-        self.with(id, |instance| {
+        {
+            let mut book = self.core.manager.book.lock();
+            book.started.insert(running.order, running.spec.id.clone());
+            let instance = book.instances.get_mut(id).expect("it is in the book");
+            let is_as_wanted = instance.spec.runs_like(&running.spec);
             (instance.state, instance.error) = (State::Active, failure);
             instance.generation += 1;
             instance.last_good = Some(running.spec.clone());
             instance.running = Some(running);
-        });
+            // A request may have listed it under another build's services meanwhile.
+            if !is_as_wanted && let Some(instance) = book.take(id) {
+                book.insert(instance);
+            }
+        }
         self.notify(PLUGIN_LOADED, id);
     }
 }

@@ -2,91 +2,26 @@
 //! it so, an instance at a time. So the last request wins, and activations never overlap.
 
 mod activation;
+mod cycles;
 mod driver;
 mod order;
+mod requests;
+mod spec;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fmt;
 use std::sync::{Arc, Weak};
 
-use aalis_abi::{Contract, Handler, Manifest, method};
+use aalis_abi::{Contract, Manifest};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use self::activation::Running;
+pub use self::spec::{Loaded, Refusal, Source, Spec};
 pub use self::status::{State, Status};
-use crate::entry::Subject;
-use crate::image::Image;
-use crate::kernel::{Core, Kernel};
+use crate::kernel::Core;
 use crate::scope::Scope;
 use crate::signal::wait_for;
-
-/// One build of a plugin, from which activations are made.
-pub trait Source: Send + Sync {
-    fn manifest(&self) -> &Manifest;
-
-    /// Makes the plugin's code ready for one activation. It may block.
-    fn load(&self, instance: &str) -> Result<Loaded, String>;
-}
-
-pub struct Loaded {
-    pub plugin: Handler,
-    pub image: Arc<Image>,
-    /// For an image of this activation's own: called when the kernel is done with it. It may block.
-    pub close: Option<Box<dyn FnOnce() + Send + Sync>>,
-}
-
-/// What is wanted of an instance.
-#[derive(Clone)]
-pub struct Spec {
-    pub id: Arc<str>,
-    pub source: Arc<dyn Source>,
-    /// JSON.
-    pub config: Arc<str>,
-    pub enabled: bool,
-    /// Orders the activations that no dependency orders. Ties go by id.
-    pub rank: usize,
-}
-
-impl Spec {
-    fn runs_like(&self, other: &Self) -> bool {
-        std::ptr::addr_eq(Arc::as_ptr(&self.source), Arc::as_ptr(&other.source))
-            && self.config == other.config
-    }
-
-    fn check(&self) -> Result<(), Refusal> {
-        let (id, Manifest { name, reusable, core, .. }) = (&self.id, self.source.manifest());
-        let problem = match id
-            .strip_prefix(name.as_str())
-            .map(|rest| rest.strip_prefix(':').ok_or(rest))
-        {
-            _ if *core && !self.enabled => {
-                format!("{id} is a core plugin, so it cannot be disabled")
-            }
-            Some(Err("")) => return Ok(()),
-            Some(Ok(suffix)) if suffix.is_empty() || suffix.contains(['/', '#']) => {
-                format!("{id:?} needs a suffix that is not empty and has no `/` or `#`")
-            }
-            Some(Ok(_)) if *reusable => return Ok(()),
-            Some(Ok(_)) => format!("{id} has a suffix, but the plugin {name} is not `reusable`"),
-            _ => format!("{id:?} cannot be an instance of {name}: use `{name}` or `{name}:suffix`"),
-        };
-        Err(Refusal(problem))
-    }
-}
-
-/// Why a request was not taken.
-#[derive(Debug)]
-pub struct Refusal(String);
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 #[derive(Default)]
 pub(crate) struct Manager {
@@ -111,6 +46,8 @@ struct Book {
     providers: HashMap<String, BTreeSet<Key>>,
     /// The running instances, in the order in which they started.
     started: BTreeMap<u64, Arc<str>>,
+    /// Whether status has changed since the last `plugins:changed`.
+    has_news: bool,
     driving: bool,
     stopping: bool,
 }
@@ -118,6 +55,8 @@ struct Book {
 struct Instance {
     spec: Spec,
     unloaded: bool,
+    /// Registered again before its unload was carried out. The unload still comes first.
+    returning: bool,
     /// Whether the spec has changed, or a bounce was asked for, since the last activation began.
     stale: bool,
     state: State,
@@ -141,13 +80,15 @@ fn needs(manifest: &Manifest) -> impl Iterator<Item = &Contract> {
 
 impl Book {
     fn should_run(&self, instance: &Instance) -> bool {
-        instance.spec.enabled && !instance.unloaded && !self.stopping
+        instance.spec.enabled && !instance.unloaded && !instance.returning && !self.stopping
     }
 
     fn put(&mut self, spec: Spec) {
+        self.has_news |= !self.instances.contains_key(&spec.id);
         let mut instance = self.take(&spec.id).unwrap_or_else(|| Instance {
             spec: spec.clone(),
             unloaded: false,
+            returning: false,
             stale: true,
             state: State::Pending,
             error: None,
@@ -156,9 +97,14 @@ impl Book {
             last_good: None,
             listed: Default::default(),
         });
-        instance.stale |= !instance.spec.runs_like(&spec) || instance.unloaded;
-        (instance.spec, instance.unloaded) = (spec, false);
+        instance.stale |= !instance.spec.runs_like(&spec);
+        instance.returning |= std::mem::take(&mut instance.unloaded);
+        instance.spec = spec;
+        self.insert(instance);
+    }
 
+    /// Lists an instance under its services, for the driver to look at.
+    fn insert(&mut self, mut instance: Instance) {
         // Until the new build runs, what the old one needs still counts.
         let specs = || [&instance.spec].into_iter().chain(&instance.last_good);
         let manifests = || specs().map(|spec| spec.source.manifest());
@@ -239,89 +185,5 @@ impl Manager {
             book.dirty.extend(book.instances.values().map(Instance::key));
         });
         wait_for(&self.changed, || (!self.book.lock().driving).then_some(())).await;
-    }
-}
-
-/// Requests. Each returns at once; [`Kernel::carried_out`] waits for the outcome.
-impl Kernel {
-    fn request<T>(
-        &self,
-        change: impl FnOnce(&mut Book) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        self.core.manager.request(&self.core, |book| {
-            book.root = Arc::downgrade(&self.root);
-            if book.stopping { Err(Refusal("the app has stopped".into())) } else { change(book) }
-        })
-    }
-
-    /// Registers instances and unloads others, as one request. An id that is registered already
-    /// is reloaded if its source or config differs. Returns the specs that it refused.
-    pub fn update(&self, register: Vec<Spec>, unload: &[Arc<str>]) -> Vec<(Arc<str>, Refusal)> {
-        let mut refused = Vec::new();
-        let ids: Vec<_> = register.iter().map(|spec| spec.id.clone()).collect();
-        let taken = self.request(|book| {
-            for id in unload {
-                _ = book.get(id).map(|instance| instance.unloaded = true);
-            }
-            for spec in register {
-                match spec.check() {
-                    Ok(()) => book.put(spec),
-                    Err(refusal) => refused.push((spec.id, refusal)),
-                }
-            }
-            Ok(())
-        });
-        match taken {
-            Ok(()) => refused,
-            Err(Refusal(why)) => ids.into_iter().map(|id| (id, Refusal(why.clone()))).collect(),
-        }
-    }
-
-    /// What is wanted of an instance now.
-    pub fn spec(&self, id: &str) -> Option<Spec> {
-        let book = self.core.manager.book.lock();
-        book.instances.get(id).filter(|instance| !instance.unloaded).map(|i| i.spec.clone())
-    }
-
-    pub fn unload(&self, id: &str) -> Result<(), Refusal> {
-        self.request(|book| book.get(id).map(|instance| instance.unloaded = true))
-    }
-
-    /// Enabling also tries a failed instance again.
-    pub fn set_enabled(&self, id: &str, enabled: bool) -> Result<(), Refusal> {
-        self.request(|book| {
-            let instance = book.get(id)?;
-            Spec { enabled, ..instance.spec.clone() }.check()?;
-            instance.spec.enabled = enabled;
-            instance.stale |= matches!(instance.state, State::Error | State::Disposed);
-            Ok(())
-        })
-    }
-
-    /// Replaces the instance's activation with a new one.
-    pub fn bounce(&self, id: &str) -> Result<(), Refusal> {
-        self.request(|book| book.get(id).map(|instance| instance.stale = true))
-    }
-
-    /// Gives the instance a new config, as JSON.
-    pub fn configure(&self, id: &str, config: &str) -> Result<(), Refusal> {
-        self.request(|book| {
-            let instance = book.get(id)?;
-            instance.stale |= *instance.spec.config != *config;
-            instance.spec.config = config.into();
-            Ok(())
-        })
-    }
-
-    /// Has each running library ask again which of its logs are wanted.
-    pub async fn refresh_logs(&self) {
-        let plugins: Vec<_> = {
-            let book = self.core.manager.book.lock();
-            let running = book.instances.values().filter_map(|instance| instance.running.as_ref());
-            running.map(|running| running.plugin.clone()).collect()
-        };
-        for plugin in plugins {
-            _ = plugin.invoke(method::REFRESH_LOGS, String::new(), Subject::None).await;
-        }
     }
 }

@@ -47,7 +47,7 @@ impl Core {
 }
 
 impl Book {
-    pub(super) fn next_action(&mut self, core: &Core, changed: &mut bool) -> Option<Action> {
+    pub(super) fn next_action(&mut self, core: &Core) -> Option<Action> {
         if let Some(newest) = self.started.values().next_back().filter(|_| self.stopping) {
             return Some(Action::Stop(self.with_dependents(core, newest)));
         }
@@ -60,14 +60,14 @@ impl Book {
             if let Some(provider) = first {
                 self.dirty.remove(&provider);
                 self.deferred.extend([id, provider.1]);
-            } else if let Some(action) = self.decide(core, &id, changed) {
-                *changed = true;
+            } else if let Some(action) = self.decide(core, &id) {
+                self.has_news = true;
                 return Some(action);
             }
         }
     }
 
-    fn decide(&mut self, core: &Core, id: &Arc<str>, changed: &mut bool) -> Option<Action> {
+    fn decide(&mut self, core: &Core, id: &Arc<str>) -> Option<Action> {
         let instance = &self.instances[id];
         let should_run = self.should_run(instance);
         let can_start = || core.missing(&instance.spec).next().is_none();
@@ -78,10 +78,22 @@ impl Book {
                     return Some(Action::Stop(self.with_dependents(core, id)));
                 }
                 let is_due = instance.stale || running.winners != core.winners(&running.spec);
-                return (is_due && can_start()).then(|| self.begin_activation(id));
+                if !is_due || !can_start() {
+                    return None;
+                }
+                if let Some(consumer) = self.stranded(core, &running.spec, &instance.spec) {
+                    let stop = self.with_dependents(core, consumer);
+                    // Before the consumer is looked at again, and starts.
+                    self.deferred.push(id.clone());
+                    return Some(Action::Stop(stop));
+                }
+                return Some(self.begin_activation(id));
             }
-            None if instance.unloaded => {
-                *changed |= self.take(id).is_some();
+            None if instance.unloaded || instance.returning => {
+                self.has_news = true;
+                if let Some(returning) = self.take(id).filter(|instance| !instance.unloaded) {
+                    self.put(returning.spec);
+                }
                 return None;
             }
             None if self.stopping => State::Disposed,
@@ -91,7 +103,7 @@ impl Book {
             None => State::Pending,
         };
         let instance = self.instances.get_mut(id)?;
-        *changed |= instance.state != state || instance.generation == 0;
+        self.has_news |= instance.state != state;
         (instance.state, instance.stale) = (state, true);
         None
     }
@@ -102,26 +114,68 @@ impl Book {
         Action::Activate(instance.spec.clone())
     }
 
+    /// A running consumer that would be left without a provider if `new` replaced `old`.
+    fn stranded(&self, core: &Core, old: &Spec, new: &Spec) -> Option<&Arc<str>> {
+        let channel = |contract| core.contract(contract);
+        let is_same = |a, b| Arc::ptr_eq(&channel(a), &channel(b));
+        let (before, after) = (&old.source.manifest().provides, &new.source.manifest().provides);
+        let mut lost = before.iter().filter(|contract| {
+            !after.iter().any(|kept| is_same(contract, kept))
+                && !core.is_provided(contract, |instance| instance != &*old.id)
+        });
+        lost.find_map(|lost| {
+            let consumers = self.consumers.get(&lost.name)?.iter();
+            let running = consumers.filter_map(|(_, id)| self.instances[id].running.as_ref());
+            let requires = |spec: &&Spec| {
+                spec.source
+                    .manifest()
+                    .requires
+                    .iter()
+                    .any(|c| Arc::ptr_eq(&core.contract(c), &channel(lost)))
+            };
+            running.map(|running| &running.spec).find(requires).map(|spec| &spec.id)
+        })
+    }
+
     /// `id` and all that must stop with it, consumers first.
     fn with_dependents(&self, core: &Core, id: &Arc<str>) -> Vec<Arc<str>> {
-        let (mut order, mut leaving) = (Vec::new(), HashSet::new());
+        let order = self.consumers_first(vec![id], |consumer, _, so_far| {
+            self.must_stop(core, consumer, so_far)
+        });
+        // A cycle must be broken where the consumer can do without the provider.
+        let leaving: HashSet<_> = order.iter().map(|id| &***id).collect();
+        let order = self.consumers_first(order, |consumer, service, _| {
+            let specs = consumer.running.iter().map(|running| &running.spec);
+            let mut requires = specs.flat_map(|spec| &spec.source.manifest().requires);
+            let stays = |instance: &str| !leaving.contains(instance);
+            !stays(&consumer.spec.id)
+                && requires.any(|c| c.name == service && !core.is_provided(c, stays))
+        });
+        order.into_iter().cloned().collect()
+    }
+
+    /// `ids` in turn, each after those of its consumers that pass `goes_first`, and after theirs.
+    fn consumers_first<'a>(
+        &'a self,
+        ids: Vec<&'a Arc<str>>,
+        goes_first: impl Fn(&Instance, &str, &HashSet<&str>) -> bool,
+    ) -> Vec<&'a Arc<str>> {
+        let (mut order, mut seen) = (Vec::new(), HashSet::new());
         // An explicit stack, since chains may be of any depth.
-        let mut stack = vec![(id, false)];
+        let mut stack: Vec<_> = ids.into_iter().rev().map(|id| (id, false)).collect();
         while let Some((id, expanded)) = stack.pop() {
             if expanded {
-                order.push(id.clone());
-            } else if leaving.insert(&**id) {
+                order.push(id);
+            } else if seen.insert(&**id) {
                 stack.push((id, true));
                 let Some(running) = &self.instances[id].running else { continue };
                 for entry in running.scope.all_entries() {
                     let Some(provider) = entry.duty.provider() else { continue };
-                    let consumers =
-                        self.consumers.get(&provider.channel.name).into_iter().flatten();
-                    let must_stop =
-                        |id: &&Arc<str>| self.must_stop(core, &self.instances[*id], &leaving);
-                    stack.extend(
-                        consumers.map(|(_, id)| id).filter(must_stop).map(|id| (id, false)),
-                    );
+                    let service = &provider.channel.name;
+                    let consumers = self.consumers.get(service).into_iter().flatten();
+                    let first =
+                        consumers.filter(|(_, id)| goes_first(&self.instances[id], service, &seen));
+                    stack.extend(first.map(|(_, id)| (id, false)));
                 }
             }
         }

@@ -1,15 +1,10 @@
 //! What the manager says of each instance.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
-
 use aalis_abi::{Contract, Kind, Name};
 
+use super::cycles::{Cycles, Node};
 use super::{Book, Instance};
 use crate::kernel::{Core, Kernel};
-
-/// How many instances the search for one cycle visits, so that a long chain stays cheap.
-const CYCLE_SEARCH: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -41,64 +36,57 @@ impl Kernel {
         let book = self.core.manager.book.lock();
         let mut instances: Vec<_> = book.instances.values().collect();
         instances.sort_by_key(|instance| instance.key());
-        instances.into_iter().map(|instance| book.status(&self.core, instance)).collect()
+        let missing: Vec<_> = instances.iter().map(|i| book.awaited_by(&self.core, i)).collect();
+        let cycles = cycles(&instances, &missing);
+        let activating = instances.iter().find(|instance| instance.state == State::Activating);
+
+        let status = |(instance, missing): (&&Instance, &Vec<&Contract>)| {
+            let explain = |contract: &&Contract| explain(&self.core, &cycles, instance, contract);
+            let mut waiting_for: Vec<_> = missing.iter().map(explain).collect();
+            if instance.state == State::Pending && missing.is_empty() {
+                waiting_for.extend(activating.map(|it| format!("its turn, after {}", it.spec.id)));
+            }
+            let spec = instance.running.as_ref().map_or(&instance.spec, |running| &running.spec);
+            Status {
+                id: instance.spec.id.to_string(),
+                state: instance.state,
+                version: spec.source.manifest().version.to_string(),
+                generation: instance.generation,
+                error: instance.error.clone(),
+                waiting_for,
+            }
+        };
+        instances.iter().zip(&missing).map(status).collect()
     }
 }
 
 impl Book {
-    fn status(&self, core: &Core, instance: &Instance) -> Status {
-        let running = instance.running.as_ref().map_or(&instance.spec, |running| &running.spec);
+    fn awaited_by<'a>(&self, core: &Core, instance: &'a Instance) -> Vec<&'a Contract> {
         let is_waiting = instance.stale && self.should_run(instance);
-        let missing = core.missing(&instance.spec).filter(|_| is_waiting);
-        Status {
-            id: instance.spec.id.to_string(),
-            state: instance.state,
-            version: running.source.manifest().version.to_string(),
-            generation: instance.generation,
-            error: instance.error.clone(),
-            waiting_for: missing.map(|contract| self.explain(core, instance, contract)).collect(),
-        }
+        if is_waiting { core.missing(&instance.spec).collect() } else { Vec::new() }
     }
+}
 
-    fn explain(&self, core: &Core, instance: &Instance, contract: &Contract) -> String {
-        let name = &contract.name;
-        let others = core.providers(&Name::made_up(Kind::Service, name));
-        let other = others.iter().find(|other| other.scope.activation.instance != instance.spec.id);
-        if let Some(provider) = other.and_then(|other| other.duty.provider()) {
-            let (id, has, needs) = (provider.identity.id, &provider.version, &contract.version);
-            format!("{name} (it needs version {needs}, and {id} provides the incompatible {has})")
-        } else if let Some(cycle) = self.cycle(core, &instance.spec.id, contract) {
-            format!("{name} (dependency cycle: {})", cycle.join(" -> "))
-        } else {
-            name.clone()
-        }
-    }
+fn cycles<'a>(instances: &[&'a Instance], missing: &[Vec<&'a Contract>]) -> Cycles<'a> {
+    let waiting = instances.iter().zip(missing).filter(|(_, missing)| !missing.is_empty());
+    Cycles::new(waiting.flat_map(|(instance, missing)| {
+        let node = Node::Instance(&instance.spec.id);
+        let provides = instance.spec.source.manifest().provides.iter();
+        let needs = missing.iter().map(move |contract| [node, Node::Service(&contract.name)]);
+        needs.chain(provides.map(move |contract| [Node::Service(&contract.name), node]))
+    }))
+}
 
-    /// The shortest way from `start`, through a provider of `contract`, back to `start`.
-    fn cycle<'a>(
-        &'a self,
-        core: &Core,
-        start: &'a Arc<str>,
-        contract: &Contract,
-    ) -> Option<Vec<&'a str>> {
-        let providers = |contract: &Contract| {
-            self.providers.get(&contract.name).into_iter().flatten().map(|(_, id)| &**id)
-        };
-        let mut queue: VecDeque<_> = providers(contract).map(|id| (&**start, id)).collect();
-        let mut came_from = HashMap::new();
-        while let Some((from, id)) = queue.pop_front().filter(|_| came_from.len() < CYCLE_SEARCH) {
-            if id == &**start {
-                let way = std::iter::successors(Some(from), |id| came_from.get(id).copied());
-                let mut cycle: Vec<_> = [id].into_iter().chain(way).collect();
-                cycle.reverse();
-                return Some(cycle);
-            }
-            if !came_from.contains_key(id) {
-                came_from.insert(id, from);
-                let next = core.missing(&self.instances[id].spec).flat_map(providers);
-                queue.extend(next.map(|next| (id, next)));
-            }
-        }
-        None
+fn explain(core: &Core, cycles: &Cycles, instance: &Instance, contract: &Contract) -> String {
+    let name = &contract.name;
+    let others = core.providers(&Name::made_up(Kind::Service, name));
+    let other = others.iter().find(|other| other.scope.activation.instance != instance.spec.id);
+    if let Some(provider) = other.and_then(|other| other.duty.provider()) {
+        let (id, has, needs) = (provider.identity.id, &provider.version, &contract.version);
+        format!("{name} (it needs version {needs}, and {id} provides the incompatible {has})")
+    } else if let Some(cycle) = cycles.describe(&instance.spec.id, name) {
+        format!("{name} (dependency cycle: {cycle})")
+    } else {
+        name.clone()
     }
 }
