@@ -1,6 +1,7 @@
 //! What a plugin needs only as a loaded library: the handshake, a runtime, logs, and hooks on the
 //! ways in which the system could call it after it is closed.
 
+mod heap;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub mod hooks;
 mod logs;
@@ -10,6 +11,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use aalis_abi::{Handler, Host, Sink, WakerTable, contain};
+pub use heap::LibraryHeap;
 pub(crate) use logs::refresh as refresh_logs;
 
 use super::runtime::Runtime;
@@ -47,13 +49,16 @@ pub unsafe fn attach(
         KERNEL.get_or_init(|| kernel);
         // SAFETY: it is this library's token.
         unsafe { host.table::<WakerTable>()?.install(token.0) };
-        // A host without logs is a quiet host, but a working one.
-        if let Ok(table) = host.table() {
-            logs::install(table, token);
-        }
-        let plugin = plugin();
-        runtime::start(threads).map_err(|error| format!("its runtime did not start: {error}"))?;
-        Ok(plugin.into_handler(&Runtime::Library))
+        let set_up = || {
+            // A host without logs is a quiet host, but a working one.
+            if let Ok(table) = host.table() {
+                logs::install(table, token);
+            }
+            runtime::start(threads).map_err(|error| format!("its runtime did not start: {error}"))
+        };
+        // SAFETY: it runs none of the author's code, and makes no payload.
+        unsafe { heap::inside_image(set_up) }?;
+        Ok(plugin().into_handler(&Runtime::Library))
     });
     let attached = attached.unwrap_or_else(|panic| Err(panic.to_string()));
     error.report(attached).map(|handler| out.write(handler)).is_some()
@@ -70,7 +75,8 @@ macro_rules! __export {
             #[cfg(panic = "abort")]
             compile_error!("a panic would end the whole host: remove `panic = \"abort\"` from the profile");
 
-            $crate::share_heap!();
+            #[global_allocator]
+            static HEAP: $crate::__private::library::LibraryHeap = $crate::__private::library::LibraryHeap;
 
             #[unsafe(no_mangle)]
             #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__aalis"))]
