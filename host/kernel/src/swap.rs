@@ -15,7 +15,7 @@ use tracing::error;
 use crate::channel::{Channel, SEAT_SPACING};
 use crate::duty::Duty;
 use crate::entry::{Closed, Entry};
-use crate::executor::within;
+use crate::executor::{until, within};
 use crate::guard::{self, Access};
 use crate::kernel::Core;
 use crate::scope::Scope;
@@ -25,6 +25,10 @@ use crate::{events, lineage};
 
 /// How many emits the swap's own work may leave for the successor.
 const MAX_DEFERRED: usize = 65_536;
+
+/// How long a call that has just entered a hub gets to find the old entries. The swap cannot wait for
+/// its end, since it may in turn be waiting for the swap.
+const HUB_GRACE: Option<Duration> = Some(Duration::from_secs(1));
 
 pub struct Swap {
     core: Arc<Core>,
@@ -84,23 +88,34 @@ impl Swap {
     /// Holds new calls to `old`, and gives the running ones until the limit to finish.
     pub async fn drain(&self, old: &Scope, limit: Option<Duration>) {
         old.begin_closing();
-        let start = Instant::now();
+        let (start, mut seen) = (Instant::now(), HashSet::new());
         // Callbacks are held last: a running call may be waiting for another thread to call one.
-        for callbacks_too in [false, true] {
+        // Each kind gets a second pass, for the streams that its calls have opened meanwhile.
+        for callbacks_too in [false, false, true, true] {
             let mut entries = old.all_entries();
-            entries.iter().for_each(|entry| self.hold_hub(entry));
             entries.retain(|entry| match entry.duty {
                 Duty::Stream(_) => true,
                 Duty::Callback(_) => callbacks_too,
                 ref duty => duty.is_primitive(),
             });
+            entries.retain(|entry| seen.insert(entry.token));
             let held = entries.iter().filter(|entry| !matches!(entry.duty, Duty::Stream(_)));
             if held.filter(|entry| entry.gate.change(Access::Open, Access::Held)).count() > 0 {
                 guard::synchronize();
-            } else if callbacks_too {
-                return;
             }
             drain(&entries, limit.map(|limit| limit.saturating_sub(start.elapsed()))).await;
+        }
+        // Only now, or one slow call would hold up all that a hub has from other plugins.
+        self.hold_hubs(old).await;
+    }
+
+    async fn hold_hubs(&self, old: &Scope) {
+        old.all_entries().iter().for_each(|entry| self.hold_hub(entry));
+        let hubs = self.state.lock().hubs.clone();
+        if !hubs.is_empty() {
+            guard::synchronize();
+            let is_entered = |hub: &Arc<Entry>| guard::published().contains(&Arc::as_ptr(hub));
+            within(HUB_GRACE, until(|| !hubs.iter().any(is_entered))).await;
         }
     }
 
@@ -118,7 +133,7 @@ impl Swap {
     pub fn vacate(&self, entry: &Arc<Entry>) -> bool {
         let mut state = self.state.lock();
         // A sticky event reaches the successor by a replay instead.
-        if state.over
+        if self.arrived.is_set()
             || entry.gate.is_closed()
             || entry.duty.channel().is_some_and(|c| events::is_sticky(c))
         {
