@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use aalis_abi::Manifest;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::inspect::inspect;
+use super::store::Shelf;
 use super::{Cause, Refusal, Stamp, Store, StoreError, access};
 
 const MAX_BYTES: u64 = 2 << 30;
@@ -22,7 +24,10 @@ pub struct Build {
     pub sha256: String,
     /// Where these bytes were first found. The file may have changed or gone since.
     pub source: PathBuf,
-    snapshot: PrivateCopy,
+    shelf: Shelf,
+    /// Kept open, so that a rollback works even if the store has been emptied.
+    bytes: Mutex<File>,
+    _snapshot: PrivateCopy,
 }
 
 /// A file in the store, with its own inode and a path that is never used again. Deleted on drop,
@@ -40,11 +45,8 @@ impl Build {
 
     /// A fresh file to load, which shares no statics with any earlier one.
     pub fn private_copy(&self) -> Result<PrivateCopy, StoreError> {
-        let folder = self.snapshot.path.parent().expect("a snapshot lies in its store");
-        File::open(&self.snapshot.path)
-            .and_then(|snapshot| PrivateCopy::create(folder, &self.source, snapshot))
+        PrivateCopy::create(&self.shelf, &self.source, &self.bytes.lock(), u64::MAX)
             .map(|(copy, _)| copy)
-            .map_err(|reason| StoreError { folder: folder.into(), reason })
     }
 
     fn copy_and_check(store: &Store, source: &Path) -> Result<Self, Cause> {
@@ -53,14 +55,13 @@ impl Build {
         if before.len() > MAX_BYTES {
             return Err(Cause::TooLarge(before.len()));
         }
-        let (snapshot, file) =
-            PrivateCopy::create(store.path(), source, (&original).take(before.len()))
-                .map_err(|reason| StoreError { folder: store.path().into(), reason })?;
+        let shelf = store.shelf();
+        let (_snapshot, file) = PrivateCopy::create(&shelf, source, &original, before.len())?;
         if !Stamp::from(original.metadata()?).has_content_of(&before.into()) {
             return Err(Cause::Incomplete("it changed while it was being copied"));
         }
-        let manifest = inspect(&file)?;
-        Ok(Self { manifest, sha256: sha256(&file)?, source: source.into(), snapshot })
+        let (manifest, sha256) = (inspect(&file)?, sha256(&file)?);
+        Ok(Self { manifest, sha256, source: source.into(), shelf, bytes: file.into(), _snapshot })
     }
 }
 
@@ -69,14 +70,20 @@ impl PrivateCopy {
         &self.path
     }
 
-    fn create(folder: &Path, source: &Path, mut content: impl Read) -> io::Result<(Self, File)> {
+    fn create(
+        shelf: &Shelf,
+        source: &Path,
+        mut content: &File,
+        limit: u64,
+    ) -> Result<(Self, File), StoreError> {
         // The system's loader answers a path that it knows with the library that it already has.
         static SERIAL: AtomicU64 = AtomicU64::new(1);
         let mut name = OsString::from(format!("{}-", SERIAL.fetch_add(1, Ordering::Relaxed)));
         name.push(source.file_name().unwrap_or_default());
-        let copy = Self { path: folder.join(name) };
-        let mut file = File::create_new(&copy.path)?;
-        io::copy(&mut content, &mut file)?;
+        let (path, mut file) = shelf.create(&name)?;
+        let copy = Self { path };
+        let copied = content.rewind().and_then(|()| io::copy(&mut content.take(limit), &mut file));
+        copied.map_err(|reason| StoreError { folder: copy.path.with_file_name(""), reason })?;
         Ok((copy, file))
     }
 }

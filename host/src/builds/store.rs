@@ -3,11 +3,14 @@
 //! Beside each host's folder lies a lock file, locked before the folder is made and deleted after
 //! the folder is. A folder whose lock can be taken therefore belongs to a dead host.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::path::{self, Path, PathBuf};
+use std::sync::{Arc, Weak};
 
 use fs4::FileExt;
+use parking_lot::Mutex;
 
 use super::access;
 
@@ -15,8 +18,15 @@ const PREFIX: &str = "aalis-copies-";
 
 /// Removed on drop with all that is in it, so it must outlive the use of its builds.
 #[derive(Debug)]
-pub struct Store {
-    folder: PathBuf,
+pub struct Store(Arc<Mutex<Folder>>);
+
+/// Makes files in a store, for as long as that lasts.
+#[derive(Clone, Debug)]
+pub(super) struct Shelf(Weak<Mutex<Folder>>);
+
+#[derive(Debug)]
+struct Folder {
+    path: PathBuf,
     _lock: File,
 }
 
@@ -39,11 +49,38 @@ impl Store {
             let reason = io::Error::other("the user has no home folder");
             return Err(StoreError { folder: "~/.cache".into(), reason });
         };
-        Self::open_in(&root, plugin_dirs).map_err(|reason| StoreError { folder: root, reason })
+        let folder = Folder::open_in(&root, plugin_dirs);
+        let folder = folder.map_err(|reason| StoreError { folder: root, reason })?;
+        Ok(Self(Arc::new(Mutex::new(folder))))
     }
 
-    pub fn path(&self) -> &Path {
-        &self.folder
+    pub fn path(&self) -> PathBuf {
+        self.0.lock().path.clone()
+    }
+
+    pub(super) fn shelf(&self) -> Shelf {
+        Shelf(Arc::downgrade(&self.0))
+    }
+}
+
+impl Shelf {
+    pub fn create(&self, name: &OsStr) -> Result<(PathBuf, File), StoreError> {
+        let reason = || io::Error::other("the host has stopped");
+        let folder = self.0.upgrade();
+        let folder = folder.ok_or_else(|| StoreError { folder: name.into(), reason: reason() })?;
+        let folder = &mut *folder.lock();
+        folder.create(name).map_err(|reason| StoreError { folder: folder.path.clone(), reason })
+    }
+}
+
+impl Folder {
+    fn create(&mut self, name: &OsStr) -> io::Result<(PathBuf, File)> {
+        // Cache folders get cleaned, with no regard for running programs.
+        if !self.path.exists() {
+            *self = Self::open_in(self.path.parent().expect("it lies in `copy_dir`"), &[])?;
+        }
+        let path = self.path.join(name);
+        File::create_new(&path).map(|file| (path, file))
     }
 
     fn open_in(root: &Path, plugin_dirs: &[PathBuf]) -> io::Result<Self> {
@@ -62,16 +99,16 @@ impl Store {
         if !access::may_execute(lock.path())? {
             return Err(io::Error::other("its file system is mounted `noexec`"));
         }
-        let folder = lock.path().with_extension("");
-        access::private_folder().create(&folder)?;
-        Ok(Self { folder, _lock: lock.keep()?.0 })
+        let path = lock.path().with_extension("");
+        access::private_folder().create(&path)?;
+        Ok(Self { path, _lock: lock.keep()?.0 })
     }
 }
 
-impl Drop for Store {
+impl Drop for Folder {
     fn drop(&mut self) {
         // Windows cannot delete a library that is still loaded; the next start sweeps it.
-        let _ = remove(&self.folder);
+        let _ = remove(&self.path);
     }
 }
 
@@ -95,6 +132,7 @@ fn remove_if_abandoned(folder: &Path) -> io::Result<()> {
 }
 
 fn remove(folder: &Path) -> io::Result<()> {
-    fs::remove_dir_all(folder)?;
+    fs::remove_dir_all(folder)
+        .or_else(|error| if folder.exists() { Err(error) } else { Ok(()) })?;
     fs::remove_file(folder.with_extension("lock"))
 }

@@ -14,7 +14,7 @@ fn snapshot(content: impl AsRef<[u8]>) -> Result<(), Refusal> {
     let site = Site::new();
     let store = site.store();
     let result = Build::snapshot(&store, &site.write("plugins/a.lib", content)).map(drop);
-    assert_eq!(count_files(store.path()), 0);
+    assert_eq!(count_files(&store.path()), 0);
     result
 }
 
@@ -51,7 +51,7 @@ fn a_build_outlives_its_source_and_gives_independent_copies() {
     assert!(fs::read(second.path()).unwrap() == library);
 
     drop((build, second));
-    assert_eq!(count_files(store.path()), 0);
+    assert_eq!(count_files(&store.path()), 0);
 }
 
 #[test]

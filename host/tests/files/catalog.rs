@@ -95,7 +95,7 @@ fn the_same_bytes_are_the_same_build_when_rewritten_or_renamed() {
 fn a_settled_file_is_not_copied_again() {
     let site = Site::new();
     let store = site.store();
-    let copies = store.path().to_owned();
+    let copies = store.path();
     let mut host = Host { catalog: Catalog::new(store), config: site.config(""), site };
     host.put("plugins/a.lib", "a", "1.0.0");
     host.put("plugins/b.lib", "b", "1.0.0");
@@ -103,7 +103,8 @@ fn a_settled_file_is_not_copied_again() {
     // Waiting out one file's grace lets the other's stamp age.
     host.site.remove("plugins/b.lib");
     host.settle();
-    fs::remove_dir_all(copies).unwrap();
+    fs::remove_dir_all(&copies).unwrap();
+    fs::write(copies, "with this in the way, any copy fails").unwrap();
     assert!(is_clean(&host.glance()));
     host.put("plugins/a.lib", "a", "2.0.0");
     assert_mentions(refusal(&host.glance(), 0), &["`host.copy_dir`"]);
