@@ -117,8 +117,11 @@ impl Mapping {
     pub fn try_close(&mut self) -> Result<(), Obstacle> {
         let guest = self.parts().1;
         let is_unused = || {
-            guest.image.held_because().map_or(Ok(()), |reason| Err(Obstacle::ForNow(reason)))?;
-            guest.threads.check()?;
+            match (guest.image.held_because(), guest.threads.check()) {
+                (None, threads) => threads,
+                (Some(held), Ok(())) => Err(Obstacle::ForNow(held)),
+                (Some(held), Err(threads)) => Err(Obstacle::ForNow(format!("{held}; {threads}"))),
+            }?;
             // A thread may have registered something just before it ended.
             guest.image.held_because().map_or(Ok(()), |reason| Err(Obstacle::ForNow(reason)))
         };

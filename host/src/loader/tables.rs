@@ -29,8 +29,8 @@ pub unsafe extern "C" fn find(id: Text<'_>, layout: Layout, error: Sink<'_>) -> 
     let everywhere = [offer(&aalis_kernel::TABLE), offer(&WAKERS), offer(&logs::TABLE)];
     let offers: Vec<_> = everywhere.into_iter().chain(threads::table()).collect();
     let table = match offers.iter().find(|offer| offer.id == id.as_str()) {
-        // SAFETY: the library that asks is mapped.
         Some(offer) => {
+            // SAFETY: the library that asks is mapped.
             unsafe { offer.layout.check(&format!("`{id}`"), layout) }.map(|()| offer.table)
         }
         None => {

@@ -135,11 +135,8 @@ unsafe fn run_own(library: &AllLocals) {
 static EXIT_KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
     let mut key = 0;
     // SAFETY: `key` is writable.
-    assert_eq!(
-        unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) },
-        0,
-        "out of thread keys"
-    );
+    let status = unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) };
+    assert_eq!(status, 0, "out of thread keys");
     key
 });
 

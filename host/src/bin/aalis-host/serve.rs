@@ -29,6 +29,8 @@ pub async fn run(path: &Path) -> Result<()> {
     let mut config = Config::load(path)?;
     let logs = Logs::install(config.host.log.as_deref())?;
     let mut interrupted = watch_signals()?;
+    #[cfg(unix)]
+    raise_descriptor_limit();
     loop {
         let restart = Arc::new(Notify::new());
         let ask_to_restart = restart.clone();
@@ -94,6 +96,18 @@ async fn answer(app: Arc<App>, request: Request) -> Result<Value, String> {
     // A call runs on its caller's thread, and the method may block.
     let called = tokio::task::spawn_blocking(|| Handle::current().block_on(call)).await;
     called.map_err(|error| error.to_string())?.map_err(|error| format!("{error:#}"))
+}
+
+/// Each library's runtime takes several descriptors, and the usual soft limit is only 1,024.
+#[cfg(unix)]
+fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    // The most that macOS takes when the hard limit is infinite.
+    let current = limit.maximum.or(limit.current.map(|current| current.max(10_240)));
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, ..limit }) {
+        warn!("cannot raise the limit on open files, so fewer plugins fit: {error}");
+    }
 }
 
 /// Turns true at the first signal. The second ends the process.
