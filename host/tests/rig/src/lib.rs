@@ -1,5 +1,7 @@
 //! Builds the libraries that tests load, so that a test never sees a stale one.
 
+mod variant;
+
 use std::collections::BTreeMap;
 use std::env::consts::DLL_SUFFIX;
 use std::path::PathBuf;
@@ -7,6 +9,7 @@ use std::process::{Command, Stdio};
 
 use parking_lot::Mutex;
 use serde_json::Value;
+pub use variant::Variant;
 
 /// The library of a fixture: an example whose crate type is `cdylib`.
 pub fn fixture(name: &str) -> PathBuf {
