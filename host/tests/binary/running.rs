@@ -8,7 +8,7 @@ use aalis_sdk::management::State;
 use rustix::process::{Signal, geteuid};
 use serde_json::json;
 
-use crate::host::{Host, command};
+use crate::host::{Host, command, eventually};
 use crate::site::Site;
 
 #[test]
@@ -48,6 +48,23 @@ fn either_signal_stops_the_plugins_in_order_and_leaves_nothing() {
         assert_eq!(site.names_in("plugins"), ["a.so", "b.so"]);
         assert!(command(&site, &["status"]).unwrap_err().contains("no host is running"));
     }
+}
+
+#[test]
+fn a_restart_loads_everything_anew_in_the_same_process() {
+    let site = Site::with(&["a"]);
+    let mut host = Host::start(&site);
+    assert_eq!([host.ask("a", "count"), host.ask("a", "count")], [1, 2]);
+    host.ask("app", "restart");
+    eventually("a second start", || {
+        (host.log().matches("[host] ready").count() == 2).then_some(())
+    });
+    assert_eq!(host.ask("a", "count"), 1);
+    site.install("a", "2.0.0");
+    host.await_version("a", "2.0.0");
+    host.await_mapped("a", 1);
+    host.stop();
+    assert_eq!(site.names_in("copies"), [""; 0]);
 }
 
 #[test]
@@ -118,7 +135,7 @@ fn each_log_line_comes_once_with_its_instance_at_the_level_in_force() {
     let mut texts = (0..).map(|number| format!("number {number}"));
     for (level, counts) in [("debug", [1; 4]), ("warn", [0; 4])] {
         site.configure(&format!("log = '{level}'"));
-        crate::host::eventually(level, || (logged(&texts.next()?) == counts).then_some(()));
+        eventually(level, || (logged(&texts.next()?) == counts).then_some(()));
     }
     assert_eq!(host.plugin("a").generation, 2);
 }

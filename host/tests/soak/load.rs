@@ -73,7 +73,7 @@ impl Caller {
             for _ in 0..ROUNDS_PER_THREAD {
                 self.round().await?;
                 // Leaves the reloads some processor time on a small machine.
-                thread::sleep(Duration::from_micros(200));
+                thread::sleep(Duration::from_micros(500));
             }
             Ok(())
         })

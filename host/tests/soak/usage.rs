@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
+/// Tokio's pool for blocking work may keep a few more alive by using them in turn.
+const SPARE_THREADS: usize = 4;
+
 #[derive(Debug)]
 pub struct Usage {
     pub threads: usize,
@@ -34,10 +37,10 @@ impl Usage {
 
     /// Waits for threads and descriptors to be no more than `before`. Idle threads take a while.
     pub async fn falls_to(before: &Self) {
-        let start = Instant::now();
+        let (start, threads) = (Instant::now(), before.threads + SPARE_THREADS);
         loop {
             let now = Self::now();
-            if now.threads <= before.threads && now.descriptors <= before.descriptors {
+            if now.threads <= threads && now.descriptors <= before.descriptors {
                 return;
             }
             assert!(start.elapsed() < Duration::from_secs(60), "{now:?} is more than {before:?}");

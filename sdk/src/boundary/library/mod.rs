@@ -49,6 +49,7 @@ pub unsafe fn attach(
         KERNEL.get_or_init(|| kernel);
         // SAFETY: it is this library's token.
         unsafe { host.table::<WakerTable>()?.install(token.0) };
+        let plugin = plugin();
         let set_up = || {
             // A host without logs is a quiet host, but a working one.
             if let Ok(table) = host.table() {
@@ -58,7 +59,7 @@ pub unsafe fn attach(
         };
         // SAFETY: it runs none of the author's code, and makes no payload.
         unsafe { heap::inside_image(set_up) }?;
-        Ok(plugin().into_handler(&Runtime::Library))
+        Ok(plugin.into_handler(&Runtime::Library))
     });
     let attached = attached.unwrap_or_else(|panic| Err(panic.to_string()));
     error.report(attached).map(|handler| out.write(handler)).is_some()
