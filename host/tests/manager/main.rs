@@ -3,6 +3,7 @@
 mod app;
 mod declarations;
 mod dependencies;
+mod embedding;
 mod interleavings;
 mod libraries;
 mod operations;

@@ -2,8 +2,7 @@
 
 mod variant;
 
-use std::collections::BTreeMap;
-use std::env::consts::DLL_SUFFIX;
+use std::env::consts::{DLL_SUFFIX, EXE_SUFFIX};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -13,19 +12,31 @@ pub use variant::Variant;
 
 /// The library of a fixture: an example whose crate type is `cdylib`.
 pub fn fixture(name: &str) -> PathBuf {
-    build(name, &["--example", name])
+    build(name, DLL_SUFFIX, &["--example", name])
 }
 
 /// The library of one of the example plugins.
 pub fn example_plugin(package: &str) -> PathBuf {
     // With a test among the targets, cargo picks the features that `cargo test` has built already.
-    build(&package.replace('-', "_"), &["--lib", "--test", "files"])
+    build(&package.replace('-', "_"), DLL_SUFFIX, &["--lib", "--test", "files"])
 }
 
-fn build(target: &str, selection: &[&str]) -> PathBuf {
-    static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+/// An example that is a program.
+pub fn program(name: &str) -> PathBuf {
+    build(name, &format!("{name}{EXE_SUFFIX}"), &["--example", name])
+}
+
+/// What the compiler needs to check code against a crate that the tests depend on.
+pub fn crate_metadata(name: &str) -> PathBuf {
+    build(name, ".rmeta", &["--test", "files"])
+}
+
+/// The file of `target` whose name ends with `suffix`.
+fn build(target: &str, suffix: &str, selection: &[&str]) -> PathBuf {
+    static BUILT: Mutex<Vec<(String, String)>> = Mutex::new(Vec::new());
+    let is_wanted = |(name, file): &(String, String)| name == target && file.ends_with(suffix);
     let mut built = BUILT.lock();
-    if !built.contains_key(target) {
+    if !built.iter().any(is_wanted) {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--quiet", "--workspace", "--message-format=json-render-diagnostics"]);
         // Cargo sets these for a test, and build scripts that read them would then run again.
@@ -38,15 +49,16 @@ fn build(target: &str, selection: &[&str]) -> PathBuf {
         cargo.args(selection).current_dir(env!("CARGO_MANIFEST_DIR")).stderr(Stdio::inherit());
         let output = cargo.output().expect("cargo runs");
         assert!(output.status.success(), "{target} does not build");
-        built.extend(String::from_utf8_lossy(&output.stdout).lines().filter_map(library));
+        built.extend(String::from_utf8_lossy(&output.stdout).lines().flat_map(files));
     }
-    built.get(target).unwrap_or_else(|| panic!("no library is named {target}")).clone()
+    let file = built.iter().find(|built| is_wanted(built)).map(|(_, file)| file.into());
+    file.unwrap_or_else(|| panic!("{target} has no file that ends with {suffix}"))
 }
 
-/// The target's name and its library, if this message of cargo's is about one.
-fn library(message: &str) -> Option<(String, PathBuf)> {
-    let message: Value = serde_json::from_str(message).ok()?;
-    let mut files = message["filenames"].as_array()?.iter().filter_map(Value::as_str);
-    let file = files.find(|file| file.ends_with(DLL_SUFFIX))?;
-    Some((message["target"]["name"].as_str()?.into(), file.into()))
+/// The files that this message of cargo's is about, each with its target's name.
+fn files(message: &str) -> Vec<(String, String)> {
+    let message: Value = serde_json::from_str(message).unwrap_or_default();
+    let name = message["target"]["name"].as_str().unwrap_or_default();
+    let files = message["filenames"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    files.map(|file| (name.into(), file.into())).collect()
 }
