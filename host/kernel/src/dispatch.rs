@@ -70,12 +70,12 @@ impl Cursor {
         Self { from: seat, to: seat, ..self }
     }
 
-    /// Starts the next member.
+    /// Starts the next member. With `SHOW`, the call's subject is this cursor, as middleware needs.
     ///
     /// # Safety
     /// The channel, the caller and the payloads must outlast the result, and `waker` this call.
     #[inline(always)]
-    unsafe fn visit(&mut self, call: &mut Call, waker: &LentWaker) -> Visit {
+    unsafe fn visit<const SHOW: bool>(&mut self, call: &Call, waker: &LentWaker) -> Visit {
         // SAFETY: the caller's promise.
         let channel = unsafe { &*self.channel };
         while !self.next.is_null() {
@@ -97,7 +97,7 @@ impl Cursor {
                 match admission {
                     Admission::Enter => {
                         (self.from, self.next) = (entry.seat + 1, entry.next.get());
-                        call.subject = ptr::from_ref(self).cast();
+                        let call = if SHOW { &call.subject(self) } else { call };
                         // SAFETY: published, then checked; the rest is the caller's promise.
                         return match unsafe { entry.start(&claim, call, waker) } {
                             Progress::Done(outcome) => Visit::Done(outcome),
@@ -128,10 +128,10 @@ impl Cursor {
     /// # Safety
     /// As for `visit`.
     #[inline(always)]
-    unsafe fn sweep(&mut self, call: &mut Call, waker: &LentWaker) -> Option<Visit> {
+    unsafe fn sweep(&mut self, call: &Call, waker: &LentWaker) -> Option<Visit> {
         loop {
             // SAFETY: the caller's promise.
-            match unsafe { self.visit(call, waker) } {
+            match unsafe { self.visit::<false>(call, waker) } {
                 Visit::End => return None,
                 // Forgotten, as it holds nothing, and its drop glue is a call.
                 done @ Visit::Done(Ok(())) => std::mem::forget(done),
@@ -158,10 +158,11 @@ pub unsafe fn broadcast(
     call: &Call,
     turn: &mut Turn,
 ) -> Step {
-    let (mut cursor, mut call) = (Cursor::new(channel, caller), *call);
+    let mut cursor = Cursor::new(channel, caller);
     // SAFETY: the caller's promise.
     unsafe {
-        let Some(visit) = cursor.sweep(&mut call, turn.waker()) else { return Step::Done };
+        let Some(visit) = cursor.sweep(call, turn.waker()) else { return Step::Done };
+        let call = *call;
         later(turn, async move {
             let _keep = keep;
             finish_broadcast(cursor, call, visit).await
@@ -175,7 +176,7 @@ unsafe fn later(turn: &mut Turn, work: impl Future<Output = Outcome> + Send) -> 
     unsafe { turn.launch(None, (), || work) }
 }
 
-async unsafe fn finish_broadcast(mut cursor: Cursor, mut call: Call, mut visit: Visit) -> Outcome {
+async unsafe fn finish_broadcast(mut cursor: Cursor, call: Call, mut visit: Visit) -> Outcome {
     loop {
         match visit {
             Visit::End => return Ok(()),
@@ -196,7 +197,7 @@ async unsafe fn finish_broadcast(mut cursor: Cursor, mut call: Call, mut visit: 
             }
         }
         // SAFETY: the promise made to `broadcast`.
-        let next = with_waker(|waker| unsafe { cursor.sweep(&mut call, waker) });
+        let next = with_waker(|waker| unsafe { cursor.sweep(&call, waker) });
         visit = next.await.unwrap_or(Visit::End);
     }
 }
@@ -213,11 +214,7 @@ pub async fn deliver(channel: Arc<Channel>, seat: u64, json: Arc<str>, caller: O
 }
 
 /// Visits one member, waiting out swaps. Returns `None` if there is none.
-async unsafe fn finish_one(
-    cursor: &mut Cursor,
-    mut call: Call,
-    mut visit: Visit,
-) -> Option<Outcome> {
+async unsafe fn finish_one(cursor: &mut Cursor, call: Call, mut visit: Visit) -> Option<Outcome> {
     loop {
         match visit {
             Visit::End => return None,
@@ -231,7 +228,7 @@ async unsafe fn finish_one(
             }
         }
         // SAFETY: the caller keeps the channel and the payloads alive.
-        visit = with_waker(|waker| unsafe { cursor.visit(&mut call, waker) }).await;
+        visit = with_waker(|waker| unsafe { cursor.visit::<true>(&call, waker) }).await;
     }
 }
 
@@ -257,10 +254,10 @@ pub unsafe fn run_hook(
 /// The cursor's run and `data` must outlast the work.
 #[inline(always)]
 pub unsafe fn next(mut cursor: Cursor, data: &Payload, turn: &mut Turn) -> Step {
-    let mut call = Call::new(method::RUN).input(data);
+    let call = Call::new(method::RUN).input(data);
     // SAFETY: the caller's promise; the run outlasts the channel's use too.
     unsafe {
-        match cursor.visit(&mut call, turn.waker()) {
+        match cursor.visit::<true>(&call, turn.waker()) {
             Visit::Done(outcome) => turn.finish(cursor.after_middleware(outcome)),
             Visit::End => match cursor.act(&call, turn.waker()) {
                 Progress::Done(outcome) => turn.finish(outcome),
@@ -338,11 +335,10 @@ pub unsafe fn call(endpoint: &Endpoint, call: &Call, turn: &mut Turn) -> Step {
     // SAFETY: the caller's promise.
     unsafe {
         let mut cursor = Cursor::new(&*endpoint.channel.cast(), ptr::null()).only(endpoint.seat);
-        let mut call = *call;
-        match cursor.visit(&mut call, turn.waker()) {
+        match cursor.visit::<false>(call, turn.waker()) {
             Visit::Done(outcome) => turn.finish(outcome),
             visit => {
-                let endpoint = *endpoint;
+                let (call, endpoint) = (*call, *endpoint);
                 later(turn, async move {
                     let outcome = finish_one(&mut cursor, call, visit).await;
                     outcome.unwrap_or_else(|| Err(gone(&endpoint)))
@@ -368,12 +364,12 @@ pub async fn call_for(
 ) -> Outcome {
     let input = JsonInput(&json);
     let input = input.lend();
-    let mut call = Call::new(method).input(&input);
+    let call = Call::new(method).input(&input);
     let channel = provider.duty.channel().expect("a provider has a channel");
     let mut cursor = Cursor::new(channel, Arc::as_ptr(&caller)).only(provider.seat);
     // SAFETY: this function owns all that the walk uses.
     unsafe {
-        let visit = with_waker(|waker| cursor.visit(&mut call, waker)).await;
+        let visit = with_waker(|waker| cursor.visit::<true>(&call, waker)).await;
         finish_one(&mut cursor, call, visit).await.unwrap_or(Ok(()))
     }
 }

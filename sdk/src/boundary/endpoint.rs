@@ -1,5 +1,6 @@
 //! Calling providers, callbacks and streams, through handles that their owners can revoke.
 
+use std::borrow::Cow;
 use std::ffi::c_void;
 use std::fmt;
 
@@ -9,12 +10,13 @@ use serde::de::DeserializeOwned;
 use super::direct::Shape;
 use super::handler::Subject;
 use super::payload::{Lent, Payload};
-use super::scope::{KERNEL, Scope, kernel, work};
+use super::scope::{KERNEL, Scope, kernel};
+use super::work::work;
 
 /// A method's name, and the shapes of what goes in and out.
 pub struct Method<A, R> {
     id: u64,
-    name: &'static str,
+    name: Cow<'static, str>,
     pub(super) arguments: Shape<A>,
     pub(super) reply: Shape<R>,
 }
@@ -22,7 +24,7 @@ pub struct Method<A, R> {
 impl<A, R> Method<A, R> {
     /// Describes a service's method.
     pub const fn new(name: &'static str, arguments: Shape<A>, reply: Shape<R>) -> Self {
-        Self { id: method::id(name), name, arguments, reply }
+        Self { id: method::id(name), name: Cow::Borrowed(name), arguments, reply }
     }
 
     /// The method of a handler with one job, whose concrete types are not known.
@@ -36,7 +38,6 @@ impl<A, R> Method<A, R> {
 #[inline(always)]
 async unsafe fn call<A: Payload, R: DeserializeOwned + Send>(
     endpoint: &Endpoint,
-    (id, name): (u64, &str),
     method: &Method<A, R>,
     arguments: A,
 ) -> crate::Result<R> {
@@ -44,13 +45,13 @@ async unsafe fn call<A: Payload, R: DeserializeOwned + Send>(
     let outcome = {
         let input = Lent::arguments(&mut arguments, &method.arguments);
         let output = Lent::reply(&mut reply, &method.reply);
-        let call = || Call::new(id).input(&input.raw).output(&output.raw);
+        let call = || Call::new(method.id).input(&input.raw).output(&output.raw);
         // SAFETY: the endpoint and both payloads outlive the await.
-        unsafe { work(|turn| (kernel().call)(endpoint, &call(), turn)) }.await
+        unsafe { work!(|turn| (kernel().call)(endpoint, &call(), turn)) }
     };
     match (outcome, reply) {
         (Ok(()), Some(reply)) => Ok(reply),
-        (outcome, _) => Err(explain(outcome.err(), name)),
+        (outcome, _) => Err(explain(outcome.err(), &method.name)),
     }
 }
 
@@ -97,7 +98,7 @@ impl Provider {
         arguments: A,
     ) -> impl Future<Output = crate::Result<R>> + Send + 'a {
         // SAFETY: a provider's endpoint is valid for good.
-        unsafe { call(&self.0, (method.id, method.name), method, arguments) }
+        unsafe { call(&self.0, method, arguments) }
     }
 
     pub(crate) async fn invoke_by_name<A: Payload, R: DeserializeOwned + Send>(
@@ -105,9 +106,10 @@ impl Provider {
         name: &str,
         arguments: A,
     ) -> crate::Result<R> {
-        let method = Method::only();
+        let method =
+            Method { id: method::id(name), name: name.to_owned().into(), ..Method::only() };
         // SAFETY: a provider's endpoint is valid for good.
-        unsafe { call(&self.0, (method::id(name), name), &method, arguments) }.await
+        unsafe { call(&self.0, &method, arguments) }.await
     }
 }
 
@@ -179,7 +181,7 @@ impl Shared {
     pub async fn call<A: Payload, R: Payload>(&self, argument: A) -> crate::Result<R> {
         let method = Method::only();
         // SAFETY: the endpoint is valid while `self` is borrowed.
-        unsafe { call(&self.endpoint, (method.id, method.name), &method, argument) }.await
+        unsafe { call(&self.endpoint, &method, argument) }.await
     }
 }
 

@@ -14,8 +14,9 @@ use super::handler::{Callee, Subject};
 use super::payload::{Lent, Payload, decode, encode, unencodable};
 use super::request::{Request, direct};
 use super::runtime::Runtime;
-use super::scope::{Scope, kernel, work};
+use super::scope::{Scope, kernel};
 use super::send::{SendFn, call_fn2, call_once};
+use super::work::work;
 use crate::merge::merge;
 use crate::outcome::{IntoOutcome, passed_on};
 
@@ -111,7 +112,7 @@ impl<T: Payload> Next<'_, T> {
                 }
             };
             // SAFETY: the run goes on while its middleware does, and the payload outlives the await.
-            unsafe { work(|turn| (kernel().next)(self.cursor, payload, turn)) }.await
+            unsafe { work!(|turn| (kernel().next)(self.cursor, payload, turn)) }
         };
         if let Some(original) = self.original {
             *data = original.read()?;
@@ -211,7 +212,7 @@ impl Scope {
         let run = HookRun { action: &raw const *lent, warn_on_stop: AtomicBool::new(warn_on_stop) };
         let data = Lent::exclusive(data, shape);
         // SAFETY: the scope, the run, its action and the payload all outlive the await.
-        unsafe { work(|turn| (kernel().run_hook)(self.0, name, &run, &data.raw, turn)) }.await?;
+        unsafe { work!(|turn| (kernel().run_hook)(self.0, name, &run, &data.raw, turn)) }?;
         Ok(action.action.is_none())
     }
 }

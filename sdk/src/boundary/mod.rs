@@ -13,6 +13,7 @@ mod request;
 mod runtime;
 mod scope;
 mod send;
+mod work;
 
 pub use direct::{Direct, Fallback, Fingerprint, Probe, Shape};
 pub use endpoint::{Method, Provider, Shared};

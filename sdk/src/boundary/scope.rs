@@ -1,13 +1,10 @@
 //! A safe handle to one of the kernel's scopes, with the calls that are made on it.
 
 use std::ffi::c_void;
-use std::pin::Pin;
 use std::sync::OnceLock;
-use std::task::{self, Poll};
 
 use aalis_abi::{
-    self as abi, Call, Handler, KernelTable, LentWaker, Name, Outcome, Progress, Registration,
-    Rest, Sink, Step, Turn, method,
+    self as abi, Call, Handler, KernelTable, Name, Outcome, Registration, Rest, Sink, method,
 };
 use tokio::runtime::Handle;
 use tracing::Span;
@@ -16,6 +13,7 @@ use super::direct::Shape;
 use super::handler::Subject;
 use super::payload::{JsonCache, Lent, Payload};
 use super::runtime::Runtime;
+use super::work::work;
 use crate::{Context, EventName};
 
 /// Set before any scope exists. Every kernel in a process has the same table.
@@ -40,39 +38,6 @@ pub unsafe fn root_context(
     Context::new(unsafe { Scope::retain(root) }, Runtime::program(runtime, Span::none()))
 }
 
-/// Work in the kernel, which its first poll starts.
-pub(super) struct Work<F> {
-    start: Option<F>,
-    rest: Option<Rest>,
-}
-
-/// # Safety
-/// `start` must call one function of the kernel's table, and all that it lends to that function
-/// must outlive the returned future.
-#[inline(always)]
-pub(super) unsafe fn work<F: FnOnce(&mut Turn) -> Step + Unpin>(start: F) -> Work<F> {
-    Work { start: Some(start), rest: None }
-}
-
-impl<F: FnOnce(&mut Turn) -> Step + Unpin> Future for Work<F> {
-    type Output = Outcome;
-
-    #[inline(always)]
-    fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Outcome> {
-        let Some(start) = self.start.take() else {
-            return Pin::new(self.rest.as_mut().expect("polled after it finished")).poll(context);
-        };
-        // SAFETY: the promise made to `work`. If this future is forgotten, so is the rest.
-        match unsafe { Turn::start(&LentWaker::new(context.waker()), start) } {
-            Progress::Done(outcome) => Poll::Ready(outcome),
-            Progress::Waiting(rest) => {
-                self.rest = Some(rest);
-                Poll::Pending
-            }
-        }
-    }
-}
-
 pub struct Scope(pub(super) abi::Scope);
 
 /// Calls the kernel with this scope first.
@@ -87,7 +52,7 @@ macro_rules! ask {
 macro_rules! await_work {
     ($scope:ident . $function:ident ($($argument:expr),*)) => {
         // SAFETY: the scope and the arguments are borrowed for longer than this await.
-        unsafe { work(|turn| (kernel().$function)($scope.0 $(, $argument)*, turn)) }.await
+        unsafe { work!(|turn| (kernel().$function)($scope.0 $(, $argument)*, turn)) }
     };
 }
 
@@ -160,9 +125,8 @@ impl Scope {
         let call = || Call::new(method::RUN).input(&payload.raw);
         // SAFETY: the scope and the payload outlive the await. The name is needed only to start.
         unsafe {
-            work(|turn| event.with_name(|name| (kernel().broadcast)(self.0, name, &call(), turn)))
+            work!(|turn| event.with_name(|name| (kernel().broadcast)(self.0, name, &call(), turn)))
         }
-        .await
     }
 
     pub async fn collect<T: Payload>(
