@@ -23,7 +23,8 @@ macro_rules! __shape {
     ($type:ty) => {{
         #[allow(unused_imports)]
         use $crate::__private::Fallback as _;
-        $crate::__private::Shape::new($crate::__private::Probe::<$type>::DESCRIPTION)
+        static CACHE: ::core::sync::atomic::AtomicU64 = ::core::sync::atomic::AtomicU64::new(0);
+        $crate::__private::Shape::new($crate::__private::Probe::<$type>::DESCRIPTION, &CACHE)
     }};
 }
 

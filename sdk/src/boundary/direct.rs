@@ -96,28 +96,41 @@ pub(super) enum Loan {
 
 /// A type's fingerprint, worked out on first use.
 pub struct Shape<T> {
-    fingerprint: AtomicU64,
+    /// A `&'static`, which Rust 1.88 does not let a `const` reach if its target may change.
+    fingerprint: *const AtomicU64,
     description: Description<T>,
 }
+
+// SAFETY: the pointer stands for a shared reference to an atomic.
+unsafe impl<T> Send for Shape<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Shape<T> {}
 
 const UNKNOWN: u64 = 0;
 const JSON_ONLY: u64 = 1;
 
 impl<T> Shape<T> {
-    /// Takes `Probe::<T>::DESCRIPTION`.
-    pub const fn new(description: Description<T>) -> Self {
-        Self { fingerprint: AtomicU64::new(UNKNOWN), description }
+    /// Takes `Probe::<T>::DESCRIPTION`, and a zero that nothing else uses.
+    pub const fn new(description: Description<T>, fingerprint: &'static AtomicU64) -> Self {
+        Self { fingerprint, description }
     }
 
     /// For a place where the concrete type is not known.
     pub(crate) const fn json() -> Self {
-        Self { fingerprint: AtomicU64::new(JSON_ONLY), description: Probe::<T>::DESCRIPTION }
+        static SETTLED: AtomicU64 = AtomicU64::new(JSON_ONLY);
+        Self::new(Probe::<T>::DESCRIPTION, &SETTLED)
+    }
+
+    #[inline(always)]
+    fn cache(&self) -> &AtomicU64 {
+        // SAFETY: `new` took it as a `&'static`.
+        unsafe { &*self.fingerprint }
     }
 
     /// 0 if the type goes by JSON.
     #[inline(always)]
     pub(super) fn fingerprint(&self, loan: Loan) -> u64 {
-        let fingerprint = match self.fingerprint.load(Relaxed) {
+        let fingerprint = match self.cache().load(Relaxed) {
             UNKNOWN => self.compute(),
             known => known,
         };
@@ -133,7 +146,7 @@ impl<T> Shape<T> {
         (self.description.0)(&mut fingerprint);
         let value =
             if fingerprint.qualifies { fingerprint.hasher.finish() | 1 << 63 } else { JSON_ONLY };
-        self.fingerprint.store(value, Relaxed);
+        self.cache().store(value, Relaxed);
         value
     }
 }
