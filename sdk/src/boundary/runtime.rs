@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use aalis_abi::Environment;
-use tokio::runtime::Handle;
+use aalis_abi::{Environment, contain};
+use tokio::runtime::{EnterGuard, Handle};
 use tracing::Span;
 
 use super::library;
@@ -49,10 +49,19 @@ impl<'a> Environment for &'a Runtime {
 }
 
 /// A runtime that is entered until this is dropped.
-pub type Entered = tokio::runtime::EnterGuard<'static>;
+pub struct Entered(Option<EnterGuard<'static>>);
 
 pub fn enter(handle: &Handle) -> Entered {
     // SAFETY: the guard holds no reference to the handle, only a marker of its lifetime; the
     // thread's context has a clone of its own.
-    unsafe { std::mem::transmute::<tokio::runtime::EnterGuard<'_>, Entered>(handle.enter()) }
+    Entered(Some(unsafe {
+        std::mem::transmute::<EnterGuard<'_>, EnterGuard<'static>>(handle.enter())
+    }))
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        // Tokio panics here if the plugin has leaked a guard of its own.
+        _ = contain(|| drop(self.0.take()));
+    }
 }
