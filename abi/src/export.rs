@@ -107,9 +107,10 @@ impl Layout {
         let checked =
             check_layout_compatibility_with_globals(host, plugin, &CheckingGlobals::new());
         checked.map_err(|errors| {
-            // The full report runs to hundreds of lines. Its first difference is enough.
-            let first = errors.errors.first().and_then(|error| error.stack_trace.last());
-            let [host, plugin] = match first.map(|parts| (parts.expected, parts.found)) {
+            // The full report runs to hundreds of lines. Its innermost difference is enough.
+            let innermost = errors.errors.iter().rev().max_by_key(|error| error.stack_trace.len());
+            let parts = innermost.and_then(|error| error.stack_trace.last());
+            let [host, plugin] = match parts.map(|parts| (parts.expected, parts.found)) {
                 Some((Part::Field(host), Part::Field(plugin))) => [host, plugin].map(|f| outline(f.layout())),
                 Some((Part::Function(host), Part::Function(plugin))) => [host, plugin].map(signature),
                 _ => [host, plugin].map(outline),
