@@ -8,6 +8,7 @@ use aalis_abi::{self as abi, Kind, Name, Outcome, Role};
 use anyhow::{Context as _, anyhow};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use tracing::Span;
 
 use crate::boundary::{Callee, Request, Runtime, Scope, handler};
@@ -59,8 +60,13 @@ pub(crate) fn registration(role: Role, name: Name<'_>) -> abi::Registration<'_> 
 
 pub(crate) fn decode_config<T: DeserializeOwned>(json: &str) -> Result<T> {
     // By way of a value, since a line and column in JSON would mean nothing to an operator.
-    serde_path_to_error::deserialize(serde_json::from_str::<serde_json::Value>(json)?)
-        .map_err(|error| anyhow!("its config is invalid: {error}"))
+    let config: Value = serde_json::from_str(json)?;
+    let decoded = match serde_path_to_error::deserialize(&config) {
+        // No config at all is the same as one with no settings.
+        Err(_) if config.is_null() => serde_path_to_error::deserialize(json!({})),
+        decoded => decoded,
+    };
+    decoded.map_err(|error| anyhow!("its config is invalid: {error}"))
 }
 
 impl Context {
@@ -116,7 +122,8 @@ impl Context {
         self.0.scope.disposing().await;
     }
 
-    /// A child context, which can be disposed by itself and is disposed with this one.
+    /// A child context, which can be disposed by itself and is disposed with this one. Its id is
+    /// `id` as given, so make that unique: contribution keys and preferences go by it.
     pub fn fork(&self, id: &str) -> Result<Context> {
         self.child(id, None)
     }
@@ -127,7 +134,8 @@ impl Context {
     }
 
     /// Applies a plugin in a child context named `parent#name`. The manager does not track it, so
-    /// its requirements are not waited for. If it fails, nothing of it remains.
+    /// its requirements are not waited for. If it fails, nothing of it remains. `()` is a config
+    /// with no settings.
     pub async fn use_module(&self, module: Plugin, config: impl Serialize) -> Result<Module> {
         let child = self.child(&module.manifest().name, Some(&serde_json::to_string(&config)?))?;
         child.0.scope.apply(module.into_handler(&self.0.runtime)).await?;

@@ -3,14 +3,14 @@
 use std::marker::PhantomData;
 
 use aalis_abi::{self as abi, Fault, FaultKind, Kind, Name, Outcome, Role};
-use anyhow::Context as _;
+use anyhow::{Context as _, anyhow};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use crate::boundary::{Callee, Request};
 use crate::context::registration;
 use crate::declared::copyable;
-use crate::{Context, Provider, Registration, Result, Stream, stream};
+use crate::{Context, Error, Provider, Registration, Result, Stream, stream};
 
 /// The name of a service, as the constant that [`macro@crate::service`] makes. `C` is its client.
 pub struct Service<C> {
@@ -124,7 +124,18 @@ impl Context {
     /// Like [`Context::get_service`], with an error that names the service.
     #[inline]
     pub fn require<C: Client>(&self, service: Service<C>) -> Result<C> {
-        self.get_service(service).with_context(|| format!("nothing provides `{}`", service.name()))
+        self.get_service(service).ok_or_else(|| self.absence(service.contract))
+    }
+
+    #[cold]
+    fn absence(&self, (name, version): (&str, &str)) -> Error {
+        match self.get_providers(name).first() {
+            Some(other) => anyhow!(
+                "nothing provides `{name}` {version}; {} provides an incompatible version",
+                other.id()
+            ),
+            None => anyhow!("nothing provides `{name}`"),
+        }
     }
 
     /// Every provider of the service, best first.

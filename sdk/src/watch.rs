@@ -51,7 +51,7 @@ where
 impl Context {
     /// Calls `attach` with the service's winner, as soon as there is one and again for each new
     /// one. What it returns, `()` or an `async` block, runs when that winner changes or goes, or
-    /// when this context is disposed.
+    /// when this context is disposed. The next `attach` waits only for its first `.await`.
     pub fn when_service<C: Client, F, U: Undo<Kind>, Kind: 'static>(
         &self,
         service: Service<C>,

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use aalis_abi::{Fault, Outcome, method};
 use parking_lot::Mutex;
@@ -57,6 +58,8 @@ pub struct Scope {
 #[derive(Default)]
 pub struct State {
     pub phase: Phase,
+    /// The item timeout of its disposal, once that has begun.
+    pub limit: Option<Duration>,
     /// By token. An entry stays until its code is dropped.
     pub entries: BTreeMap<u64, Arc<Entry>>,
     pub children: BTreeMap<u64, Arc<Scope>>,

@@ -24,20 +24,20 @@ type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 #[derive(Clone, Copy)]
 enum Pace {
-    /// Awaits each item, within the limit.
-    Patient(Limit),
+    /// Awaits each item in turn.
+    Patient,
     /// Polls each item once on this thread, and leaves the rest to the background.
     Hasty,
 }
 
 impl Scope {
     pub fn dispose(self: &Arc<Self>) {
-        self.begin_disposal(Pace::Hasty);
+        self.begin_disposal(Pace::Hasty, self.core.options().dispose_timeout);
     }
 
     /// Begins at once, and goes on if the future is dropped.
     pub fn dispose_async(self: &Arc<Self>, limit: Limit) -> impl Future<Output = ()> + use<> {
-        let joining = !self.begin_disposal(Pace::Patient(limit));
+        let joining = !self.begin_disposal(Pace::Patient, limit);
         let scope = self.clone();
         async move {
             if within(limit.filter(|_| joining), scope.disposed.wait()).await.is_none() {
@@ -52,17 +52,17 @@ impl Scope {
     }
 
     /// Returns whether this is the first disposal.
-    fn begin_disposal(self: &Arc<Self>, pace: Pace) -> bool {
+    fn begin_disposal(self: &Arc<Self>, pace: Pace, limit: Limit) -> bool {
         {
-            let phase = &mut self.state.lock().phase;
-            if *phase != Phase::Live {
+            let mut state = self.state.lock();
+            if state.phase != Phase::Live {
                 return false;
             }
-            *phase = Phase::Disposing;
+            (state.phase, state.limit) = (Phase::Disposing, limit);
         }
         self.disposing.set();
         self.core.manager.notice_disposal(self);
-        self.poll_once_then_spawn(Box::pin(self.clone().tear_down(pace)));
+        self.poll_once_then_spawn(Box::pin(self.clone().tear_down(pace, limit)));
         true
     }
 
@@ -72,28 +72,24 @@ impl Scope {
         }
     }
 
-    async fn tear_down(self: Arc<Self>, pace: Pace) {
-        let limit = match pace {
-            Pace::Patient(limit) => {
-                self.await_apply(limit).await;
-                limit
-            }
-            Pace::Hasty => self.core.options().dispose_timeout,
-        };
+    async fn tear_down(self: Arc<Self>, pace: Pace, limit: Limit) {
+        if let Pace::Patient = pace {
+            self.await_apply(limit).await;
+        }
         let children: Vec<_> = self.state.lock().children.values().rev().cloned().collect();
         for child in &children {
             match pace {
-                Pace::Patient(limit) => child.dispose_async(limit).await,
+                Pace::Patient => child.dispose_async(limit).await,
                 Pace::Hasty => child.dispose(),
             }
         }
 
         let entries = self.advance_to(Phase::Withdrawn);
         let withdrawn = self.withdraw(&entries);
-        if let Pace::Patient(limit) = pace {
+        if let Pace::Patient = pace {
             self.drain_with_streams(withdrawn.entries().to_vec(), limit).await;
         }
-        self.clean_up(&entries, pace).await;
+        self.clean_up(entries, pace).await;
         if let Pace::Hasty = pace {
             self.free_module_name();
             self.await_apply(limit).await;
@@ -141,7 +137,7 @@ impl Scope {
     }
 
     /// Watchers' cleanups, then `on_dispose` callbacks, then the providers' sweep.
-    async fn clean_up(self: &Arc<Self>, entries: &[Arc<Entry>], pace: Pace) {
+    async fn clean_up(self: &Arc<Self>, entries: Vec<Arc<Entry>>, pace: Pace) {
         for entry in entries.iter().rev() {
             let Duty::Watcher(watch) = &entry.duty else { continue };
             let (jobs, name) = (watch.jobs.clone(), entry.to_string());
@@ -154,6 +150,8 @@ impl Scope {
             }
         }
         for entry in entries.iter().rev().filter(|e| matches!(e.duty, Duty::Cleanup { .. })) {
+            // So that `finish` cannot close one that was given up before it could start.
+            self.forget(entry);
             self.run(pace, entry.to_string(), Some(entry), cleanup(entry)).await;
         }
         if self.leave_id() {
@@ -188,8 +186,9 @@ impl Scope {
         entry: Option<&Arc<Entry>>,
         item: Boxed<Outcome>,
     ) {
+        let limit = self.state.lock().limit;
         match pace {
-            Pace::Patient(limit) => self.supervise(name, entry.cloned(), item, limit).await,
+            Pace::Patient => self.supervise(name, entry.cloned(), item, limit).await,
             Pace::Hasty => self.run_hastily(name, entry, item),
         }
     }
@@ -204,7 +203,7 @@ impl Scope {
         match item.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             std::task::Poll::Ready(outcome) => self.warn_of_failure(&name, outcome),
             std::task::Poll::Pending => {
-                let limit = self.core.options().dispose_timeout;
+                let limit = self.state.lock().limit;
                 let supervised = self.supervise(name, entry.cloned(), item, limit);
                 self.core.spawn(async move { (supervised.await, drop(ticket)) });
             }

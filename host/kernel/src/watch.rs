@@ -1,5 +1,7 @@
 //! `when_service`: keeps a handler attached to whichever provider is the winner.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 
 use aalis_abi::{Outcome, method};
@@ -19,6 +21,8 @@ pub struct Watch {
     pub is_hub_client: bool,
     /// Attachments and cleanups under way.
     pub jobs: Arc<Tally>,
+    /// Cleanups that have not reached their first `.await`. The next attachment waits for them.
+    unbegun: Arc<Tally>,
     state: Mutex<State>,
 }
 
@@ -33,7 +37,8 @@ struct State {
 
 impl Watch {
     pub fn new(channel: Arc<Channel>, is_hub_client: bool) -> Self {
-        Self { channel, is_hub_client, jobs: Arc::default(), state: Mutex::default() }
+        let (jobs, unbegun, state) = Default::default();
+        Self { channel, is_hub_client, jobs, unbegun, state }
     }
 
     fn of(entry: &Entry) -> &Self {
@@ -104,6 +109,11 @@ impl Watch {
 
     fn spawn_detach(&self, entry: &Arc<Entry>, number: u64) {
         let (owner, cleanup) = (entry.clone(), detach(entry, number));
+        let mut unbegun = Some(self.unbegun.ticket());
+        let cleanup = async move {
+            let mut cleanup = pin!(cleanup);
+            poll_fn(|context| (cleanup.as_mut().poll(context), drop(unbegun.take())).0).await
+        };
         self.spawn_job(entry, async move {
             let (name, scope) = (format!("cleanup of {owner}"), &owner.scope);
             let limit = scope.core.options().dispose_timeout;
@@ -124,6 +134,7 @@ fn detach(entry: &Arc<Entry>, number: u64) -> impl Future<Output = Outcome> + us
 
 async fn attach(entry: Arc<Entry>, winner: Arc<Entry>, number: u64) {
     let (watch, scope) = (Watch::of(&entry), &entry.scope);
+    within(scope.core.options().dispose_timeout, watch.unbegun.zero()).await;
     if !watch.state.lock().ended {
         let subject = Subject::Endpoint(winner.endpoint());
         let call = entry.clone().invoke(method::ATTACH, number.to_string(), subject);
