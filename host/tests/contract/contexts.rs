@@ -194,6 +194,21 @@ async fn c5_a_module_is_an_untracked_child_with_its_own_config() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn c5_a_module_may_be_given_no_config() -> Result<()> {
+    #[derive(Deserialize)]
+    struct Settings {
+        size: Option<u32>,
+    }
+
+    let (host, journal) = host().await;
+    let module = Plugin::with_config("part", async move |_, settings: Settings| {
+        journal.note(format!("{:?}", settings.size));
+    });
+    host.use_module(module, ()).await?;
+    Ok(assert_eq!(journal.take(), ["None"]))
+}
+
 fn slow_to_stop(journal: Journal) -> Plugin {
     Plugin::new("part", async move |ctx: Context| {
         ctx.on_dispose("slow", async move || journal.wait("go").await);

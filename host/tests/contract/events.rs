@@ -99,6 +99,15 @@ async fn e2_listeners_may_emit() {
 }
 
 #[tokio::test]
+async fn e2_a_listener_that_emits_without_end_is_cut_off() {
+    let (host, _) = host().await;
+    let root = Context::clone(&host);
+    host.on(Ping, async move |text| root.emit(Ping, text).await);
+    in_time(host.emit(Ping, &String::new())).await;
+    assert_logged(&host, &["ERROR", "test:ping", "nested"]);
+}
+
+#[tokio::test]
 async fn e7_each_member_of_a_family_is_its_own_event() {
     family!(Room: u32 = "test:room:");
     let (host, _) = host().await;

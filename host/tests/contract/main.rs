@@ -12,6 +12,7 @@ mod journal;
 mod libraries;
 mod lifecycle_events;
 mod services;
+mod threads;
 mod timeouts;
 
 aalis_sdk::share_heap!();

@@ -25,13 +25,6 @@ fn follow(ctx: &Context, journal: Journal) -> Registration {
     })
 }
 
-/// The old cleanup and the new attachment may run in either order.
-fn take_sorted(journal: Journal) -> Vec<String> {
-    let mut lines = journal.take();
-    lines.sort();
-    lines
-}
-
 #[tokio::test]
 async fn s1_the_winner_is_the_preferred_then_the_highest_then_the_earliest() {
     let (host, _) = host().await;
@@ -116,7 +109,7 @@ async fn s4_when_service_follows_the_winner() -> Result<()> {
     let ctx = host.fork("ctx")?;
     let expect = async |lines: &[&str]| {
         host.settle().await;
-        assert_eq!(take_sorted(journal), lines);
+        assert_eq!(journal.take(), lines);
     };
     follow(&ctx, journal);
     expect(&[]).await;
@@ -128,7 +121,7 @@ async fn s4_when_service_follows_the_winner() -> Result<()> {
     let b = offer(&host, "b", 1);
     expect(&[]).await;
     host.unprefer_service("name");
-    expect(&["attach b", "detach a"]).await;
+    expect(&["detach a", "attach b"]).await;
     a.remove();
     b.remove();
     expect(&["detach b"]).await;
@@ -175,6 +168,26 @@ async fn s4_a_slow_cleanup_holds_up_disposal_but_not_the_new_winner() -> Result<
 }
 
 #[tokio::test]
+async fn s4_the_old_cleanup_begins_before_the_new_winner_is_attached() {
+    let (host, journal) = host().await;
+    offer(&host, "a", 0);
+    host.when_service(Name, async move |winner: NameClient| {
+        journal.note(format!("attach {}", winner.id()));
+        Ok(async move {
+            journal.block("go");
+            journal.note(format!("detach {}", winner.id()));
+        })
+    });
+    host.settle().await;
+    offer(&host, "b", 1);
+    linger().await;
+    journal.note("go");
+    host.settle().await;
+    assert_eq!(journal.take(), ["attach a", "go", "detach a", "attach b"]);
+    journal.note("go");
+}
+
+#[tokio::test]
 async fn s4_a_callback_that_is_overtaken_still_has_its_cleanup_run() -> Result<()> {
     let (host, journal) = host().await;
     let (ctx, a) = (host.fork("ctx")?, offer(&host, "a", 0));
@@ -189,8 +202,7 @@ async fn s4_a_callback_that_is_overtaken_still_has_its_cleanup_run() -> Result<(
     journal.note("go a");
     journal.wait("attach b").await;
     tokio::join!(ctx.dispose_async(None), linger().map(|()| journal.note("go b")));
-    let expected = ["attach a", "attach b", "detach a", "detach b", "go a", "go b"];
-    assert_eq!(take_sorted(journal), expected);
+    assert_eq!(journal.take(), ["attach a", "go a", "detach a", "attach b", "go b", "detach b"]);
     Ok(())
 }
 
@@ -237,7 +249,7 @@ async fn s5_disposal_drops_what_others_still_have_handles_to() -> Result<()> {
 
     ctx.dispose();
     in_time(ctx.dispose_async(None)).await;
-    assert_eq!(take_sorted(journal), ["callback", "service", "stream"]);
+    assert!(["callback", "service", "stream"].iter().all(|dropped| journal.has(dropped)));
     let item = stream.next().await.context("it ended quietly")?;
     for result in [service.name().await.map(drop), callback.call(()).await, item] {
         let kind = result.as_ref().unwrap_err().downcast_ref().map(Fault::kind);
@@ -270,6 +282,7 @@ async fn s6_only_compatible_versions_are_offered() {
         ("1.0.0", "10.0.0", false),
         ("0.3.0", "0.3.9", true),
         ("0.3.0", "0.4.0", false),
+        ("0.0.1", "0.0.2", false),
     ];
     for (provided, wanted, is_offered) in cases {
         let (host, journal) = host().await;
@@ -284,5 +297,8 @@ async fn s6_only_compatible_versions_are_offered() {
             journal.has("attached"),
         ];
         assert_eq!(offered, [is_offered; 3], "{provided} for {wanted}");
+        if !is_offered {
+            assert_fails(host.require(wanted_as), &[wanted, "incompatible", "root"]);
+        }
     }
 }

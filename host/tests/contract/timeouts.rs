@@ -145,6 +145,17 @@ async fn d4_a_cleanup_that_was_given_up_ends_with_its_runtime() -> Result<()> {
 }
 
 #[tokio::test]
+async fn d7_a_late_cleanup_gets_the_disposals_own_item_timeout() -> Result<()> {
+    let (host, _) = host().await;
+    let ctx = host.fork("ctx")?;
+    let (own, disposal) = (ctx.clone(), Some(Duration::from_secs(1)));
+    ctx.on_dispose("outer", async move || _ = own.on_dispose("late", pending::<()>));
+    in_time(ctx.dispose_async(disposal)).await;
+    until("the warning", || is_logged(&host, &["WARN", "\"late\"", "1000 ms"])).await;
+    Ok(())
+}
+
+#[tokio::test]
 async fn d7_an_apply_past_the_item_timeout_is_given_up() -> Result<()> {
     let (host, journal) = (host_with(Some(SHORT)).await, Journal::new());
     host.app().add(Plugin::new("stuck", async move |ctx: Context| {

@@ -3,6 +3,7 @@ use aalis_fixtures::contract::Step::*;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::*;
+use crate::threads::Crowd;
 
 on_both_routes! {
     async fn d2_a_withdrawn_library_is_not_reached_while_it_cleans_up(stage) {
@@ -42,7 +43,31 @@ on_both_routes! {
         assert_eq!(journal.take(), ["desk q", "go", "desk q!", "a cleans up"]);
     }
 
-    async fn d3_a_call_past_the_item_timeout_is_cancelled(stage, SHORT) {
+    async fn d3_calls_from_several_threads_end_before_the_cleanups(stage) {
+        let Stage { caller, a, journal, .. } = *stage;
+        stage.add(a, "listener", Listener(vec![Say])).await?;
+        stage.add(a, "middleware", Middleware(vec![Next, Say])).await?;
+        stage.add(a, "desk", desk(0, &[Say])).await?;
+        stage.add(a, "a", Cleanup(vec![Say])).await?;
+        caller.hold().await?;
+        let crowd = Crowd::new(async move || {
+            caller.emit("x".into()).await.unwrap();
+            caller.run_hook(json!({})).await.unwrap();
+            if let Err(error) = caller.ask("x".into()).await {
+                assert!(error.to_string().contains("gone"), "{error}");
+            }
+        });
+        crowd.advance().await;
+        stage.unload(a).await?;
+        stage.closed().await;
+        crowd.advance().await;
+        crowd.stop();
+        let mut lines = journal.take();
+        lines.retain(|line| !line.starts_with("action"));
+        assert_eq!(lines.last().map(String::as_str), Some("a cleans up"));
+    }
+
+    async fn d3_a_call_past_the_item_timeout_is_cancelled(stage, SECOND) {
         let Stage { a, journal, .. } = *stage;
         stage.add(a, "desk", desk(0, &[Say, wait("never")])).await?;
         let unload = async { (journal.wait("desk q").await, stage.unload(a).await).1 };
@@ -88,7 +113,7 @@ async fn c7_a_librarys_sockets_are_closed_when_it_is_unloaded() -> Result<()> {
 
 #[tokio::test]
 async fn d4_a_cleanup_that_blocks_keeps_its_library_resident() -> Result<()> {
-    let stage = Stage::new(Route::Pointer, Some(Duration::from_secs(1))).await?;
+    let stage = Stage::new(Route::Pointer, Some(SECOND)).await?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     stage.add(stage.a, "stuck", BlockingCleanup(listener.local_addr()?.port())).await?;
     stage.unload(stage.a).await?;

@@ -43,8 +43,11 @@ use aalis_sdk::prelude::*;
 use aalis_testing::Harness;
 use serde_json::{Value, json};
 
-use crate::cast::{SHORT, assert_fails, assert_logged, host_with};
+use crate::cast::{assert_fails, assert_logged, host_with};
 use crate::journal::{Journal, in_time, linger, until};
+
+/// An item timeout for work that never ends. Stopping a library's runtime gets it too.
+const SECOND: Duration = Duration::from_secs(1);
 
 struct Stage {
     host: Harness,

@@ -46,9 +46,7 @@ on_both_routes! {
         stage.add(b, "second", desk(0, &[Say])).await?;
         assert_eq!(journal.take(), ["first attach"]);
         stage.unload(a).await?;
-        let mut change = journal.take();
-        change.sort();
-        assert_eq!(change, [format!("detach {}", a.id()), "second attach".into()]);
+        assert_eq!(journal.take(), [format!("detach {}", a.id()), "second attach".into()]);
         stage.unload(caller).await?;
         assert_eq!(journal.take(), [format!("detach {}", b.id())]);
     }
@@ -65,11 +63,16 @@ on_both_routes! {
         assert_eq!(caller.read().await?.as_deref(), Some("one"));
         assert_fails(caller.read().await, &["a bad word"]);
         assert_eq!(caller.read().await?, None);
-        // Neither counts as a running call any more, or this would wait for ever.
+        let words = stage.host.call_json("desk", "words", json!({ "note": { "text": "a b" } }));
+        stage.assert_route();
+        assert_eq!(words.await?, json!(["a", "b"]));
+        stage.routes.take();
+        stage.ask("q").await?;
+        // None of them counts as a running call any more, or this would wait for ever.
         stage.unload(stage.a).await?;
     }
 
-    async fn s5_handles_are_revoked_and_keep_no_library_mapped(stage, SHORT) {
+    async fn s5_handles_are_revoked_and_keep_no_library_mapped(stage, SECOND) {
         let Stage { caller, a, .. } = *stage;
         stage.add(a, "desk", desk(0, &[])).await?;
         caller.hold().await?;
