@@ -1,5 +1,6 @@
 //! A named pipe whose access list holds only the user. It ends with its process.
 
+use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
@@ -16,6 +17,10 @@ pub struct Listener(PipeListener<Bytes, Bytes>);
 impl Listener {
     /// `None` if a live host has the name.
     pub fn bind(name: &str) -> io::Result<Option<Self>> {
+        // Wine lets a second listener share a pipe, which Windows refuses below.
+        if File::open(address(name)).is_ok() {
+            return Ok(None);
+        }
         let only_user = format!("D:P(A;;GA;;;{})", &*current_process_sid()?);
         let only_user = SecurityDescriptor::deserialize(&U16CString::from_str_truncate(only_user))?;
         let options = PipeListenerOptions::new()

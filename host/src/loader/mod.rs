@@ -5,7 +5,11 @@
 mod logs;
 mod mapping;
 mod tables;
-#[cfg_attr(not(all(target_os = "linux", target_env = "gnu")), path = "untracked.rs")]
+#[cfg_attr(all(windows, target_arch = "x86_64"), path = "windows/mod.rs")]
+#[cfg_attr(
+    not(any(all(target_os = "linux", target_env = "gnu"), all(windows, target_arch = "x86_64"))),
+    path = "untracked.rs"
+)]
 mod threads;
 
 use std::collections::BTreeMap;
@@ -25,7 +29,11 @@ use crate::builds::Build;
 
 /// Each library takes a few of the 1,024 thread-local keys that a process has, and std aborts when
 /// they run out.
+#[cfg(not(all(windows, target_env = "gnu")))]
 const MAX_LIBRARIES: usize = 256;
+/// Here each thread-local takes one of 1,088 keys, and a small plugin has seven.
+#[cfg(all(windows, target_env = "gnu"))]
+const MAX_LIBRARIES: usize = 64;
 
 /// Across every app in the process, residents included.
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
