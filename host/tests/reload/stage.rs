@@ -105,7 +105,8 @@ impl Stage {
 
     /// Starts or reloads a plugin, and forgets the steps so far.
     pub async fn run(&self, plugin: Plugin) {
-        self.add(&plugin.name().to_owned(), plugin, Config::default()).await.unwrap();
+        let id = plugin.name().to_owned();
+        self.add(&id, plugin, Config::default()).await.unwrap();
         self.script.take();
     }
 
