@@ -38,7 +38,9 @@ pub fn inspect(file: &File) -> Result<Manifest, Cause> {
         return Err(Cause::OtherSystem { found: format, host: HOST_FORMAT });
     }
     check_machine(&library)?;
-    read_manifest(&library)
+    let manifest = read_manifest(&library)?;
+    check_own_std(&library)?;
+    Ok(manifest)
 }
 
 fn format_of(head: &[u8]) -> Result<&'static str, Cause> {
@@ -78,6 +80,13 @@ fn check_machine(library: &Library) -> Result<(), Cause> {
         other => format!("{other:?}").to_lowercase(),
     };
     if found == ARCH { Ok(()) } else { Err(Cause::OtherMachine { found, host: ARCH }) }
+}
+
+/// A shared std would start the plugin's threads where the host cannot see them.
+fn check_own_std(library: &Library) -> Result<(), Cause> {
+    let names = library.section_by_name(".dynstr").and_then(|section| section.data().ok());
+    let mut names = names.unwrap_or_default().split(|&byte| byte == 0);
+    if names.any(|name| name.starts_with(b"libstd-")) { Err(Cause::SharedStd) } else { Ok(()) }
 }
 
 fn read_manifest(library: &Library) -> Result<Manifest, Cause> {

@@ -42,6 +42,11 @@ pub enum Cause {
          mark its entry function with `#[plugin]`, or move it out of the plugin folder"
     )]
     NotAPlugin,
+    #[error(
+        "it links Rust's standard library dynamically, so it could not be unloaded safely; \
+         build it without `-C prefer-dynamic` and without `dylib` dependencies"
+    )]
+    SharedStd,
     #[error("unreadable manifest: {0}; rebuild the plugin with the Aalis SDK")]
     BadManifest(String),
     #[error(
