@@ -100,6 +100,10 @@ impl Synchronizer {
         let mut problems = Problems { files: plan.refusals, ..Problems::default() };
         problems.files.extend(self.config_error.clone());
         self.tell_kernel(app, plan.instances, &mut problems);
+        for id in app.loader.take_admissible() {
+            // It may have been removed meanwhile.
+            _ = app.kernel.bounce(&id);
+        }
 
         let refused = new_instance.and_then(|(id, _)| {
             let refusal = problems.instances.remove(&id)?;

@@ -12,7 +12,7 @@ mod tables;
 )]
 mod threads;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -47,15 +47,24 @@ pub struct Loader {
     /// The subscriber in force where the app was made, if there was one.
     logs: Option<Dispatch>,
     residents: Mutex<BTreeMap<u64, Resident>>,
+    /// The instances whose last load was refused for want of room.
+    crowded_out: Mutex<BTreeSet<String>>,
 }
 
 impl Loader {
     pub fn new() -> Self {
-        Self { logs: aalis_kernel::current_subscriber(), residents: Mutex::default() }
+        let logs = aalis_kernel::current_subscriber();
+        Self { logs, residents: Mutex::default(), crowded_out: Mutex::default() }
     }
 
     pub fn residents(&self) -> Vec<Resident> {
         self.residents.lock().values().cloned().collect()
+    }
+
+    /// As many of the instances that were refused at the limit as there is room for now.
+    pub fn take_admissible(&self) -> Vec<String> {
+        let (mut waiting, room) = (self.crowded_out.lock(), MAX_LIBRARIES - MAPPED.load(SeqCst));
+        std::iter::from_fn(|| waiting.pop_first()).take(room).collect()
     }
 
     /// Loads a private copy of `build` for one activation.
@@ -63,12 +72,14 @@ impl Loader {
         let file = build.source.display().to_string();
         MAPPED.fetch_update(SeqCst, SeqCst, |n| (n < MAX_LIBRARIES).then_some(n + 1)).map_err(
             |_| {
+                self.crowded_out.lock().insert(instance.into());
                 format!(
                     "{file}: {MAX_LIBRARIES} libraries are loaded or resident, which is the limit; \
                  unload some, or run a second host"
                 )
             },
         )?;
+        self.crowded_out.lock().remove(instance);
         let mapping = Mapping::open(build, instance, self.logs.clone());
         let mapping = mapping.inspect_err(|_| _ = MAPPED.fetch_sub(1, SeqCst))?;
         let (attached, image) = (mapping.attach(), mapping.image());

@@ -26,7 +26,7 @@ fn instances_have_their_own_statics_and_all_follow_the_file() {
 }
 
 #[test]
-fn instances_run_up_to_the_limit_and_the_next_is_refused() {
+fn instances_run_up_to_the_limit_and_the_next_is_refused_until_there_is_room() {
     let site = Site::with(&["a"]);
     let configure = |count| {
         let entries = (1..count).map(|number| format!("[plugins.'a:{number}']\n"));
@@ -42,6 +42,9 @@ fn instances_run_up_to_the_limit_and_the_next_is_refused() {
     assert!(refused.error.unwrap().contains("which is the limit"));
     assert_eq!(host.mapped("a").len(), LIMIT);
     assert_eq!(host.ask("a", "versions"), json!(vec!["1.0.0"; LIMIT]));
+
+    host.call("plugins", "disable", json!({"id": "a:1"}));
+    host.await_plugin(&format!("a:{LIMIT}"), |plugin| plugin.state == State::Active);
 
     configure(1);
     eventually("the others to go", || (host.status().plugins.len() == 1).then_some(()));

@@ -40,8 +40,15 @@ fn each_bad_file_has_its_own_reason_and_the_good_one_runs() {
     site.compile("plugins/unresolved.so", &with_manifest("unresolved", calls_helper), &[]);
     let beside_it = ["-Lplugins", "-lhelper", "-Wl,-rpath,$ORIGIN"];
     site.compile("plugins/needy.so", &with_manifest("needy", calls_helper), &beside_it);
+    site.compile("libstd-0123.so", "int help(void) { return 1; }", &[]);
+    site.compile(
+        "plugins/shared.so",
+        &with_manifest("shared", calls_helper),
+        &["-L.", "-lstd-0123"],
+    );
 
     let mut host = Host::start(&site);
+    is_refused(&host, "shared", &["standard library dynamically", "without `-C prefer-dynamic`"]);
     is_refused(&host, "text", &["not a library", "replace it"]);
     is_refused(&host, "truncated", &["incomplete", "copy the file again"]);
     is_refused(&host, "foreign", &["machine type", "riscv64", std::env::consts::ARCH, "rebuild"]);
@@ -53,6 +60,24 @@ fn each_bad_file_has_its_own_reason_and_the_good_one_runs() {
     assert_eq!(host.await_version("good", "1.0.0"), 1);
     assert_eq!(host.status().resident, []);
     host.stop();
+}
+
+#[test]
+fn a_layout_mismatch_shows_both_sides() {
+    let site = Site::new();
+    let mut library = Variant::new("a", "1.0.0").to_vec();
+    // The names of the fields of the handshake's `Host`, in the library's own description of it.
+    let (ours, theirs) = (b"library;table", b"lobrary;table");
+    let start = library.windows(ours.len()).position(|window| window == ours).unwrap();
+    library[start..][..theirs.len()].copy_from_slice(theirs);
+    site.put("a", &library);
+    let host = Host::start(&site);
+    is_refused(
+        &host,
+        "a",
+        &["lays out the handshake differently", "library", "lobrary", "rebuild"],
+    );
+    host.await_mapped("a", 0);
 }
 
 #[test]
