@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use aalis_abi::Manifest;
-use aalis_kernel::{Image, Loaded, Source};
+use aalis_kernel::{Image, Loaded, Source, executor};
 use aalis_sdk::{Plugin, Result};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -62,7 +62,7 @@ impl Code {
     pub(crate) fn into_source(self, app: &Shared) -> Arc<dyn Source> {
         match self {
             Self::Linked(plugin) => Arc::new(Linked {
-                plugin,
+                plugin: Some(plugin),
                 runtime: app.runtime.clone(),
                 image: app.kernel.program(),
             }),
@@ -72,18 +72,34 @@ impl Code {
 }
 
 struct Linked {
-    plugin: Plugin,
+    /// Taken only by `drop`.
+    plugin: Option<Plugin>,
     runtime: Handle,
     image: Arc<Image>,
 }
 
+impl Linked {
+    fn plugin(&self) -> &Plugin {
+        self.plugin.as_ref().expect("only `drop` takes it")
+    }
+}
+
+/// The manager lets go of a source with its lock held, and what the plugin's closure has captured
+/// may panic or call the manager as it drops.
+impl Drop for Linked {
+    fn drop(&mut self) {
+        let plugin = self.plugin.take();
+        executor::spawn(async move { drop(plugin) });
+    }
+}
+
 impl Source for Linked {
     fn manifest(&self) -> &Manifest {
-        self.plugin.manifest()
+        self.plugin().manifest()
     }
 
     fn load(&self, instance: &str) -> Result<Loaded, String> {
-        let plugin = self.plugin.link(self.runtime.clone(), instance);
+        let plugin = self.plugin().link(self.runtime.clone(), instance);
         Ok(Loaded { plugin, image: self.image.clone(), close: None })
     }
 }

@@ -66,6 +66,23 @@ async fn m3_a_build_that_is_replaced_as_it_starts_still_follows_its_own_services
 }
 
 #[tokio::test]
+async fn m3_a_failed_reload_is_not_rolled_back_once_a_required_service_has_gone() {
+    let stage = Stage::new().await;
+    let db = stage.provide(DB, Owner("root".into()));
+    stage.cast("cache", &[DB], &[CACHE]);
+    stage.cast("web", &[CACHE], &[]);
+    stage.story().await;
+    stage.diary.hold("+cache fail");
+    stage.configure("cache", "fail");
+    stage.diary.reaches("+cache fail").await;
+    stage.diary.take();
+    db.remove();
+    stage.diary.release();
+    assert_eq!(stage.story().await, ["-cache", "cache missed db", "-web", "web missed cache"]);
+    assert_eq!([stage.state("cache"), stage.state("web")], [State::Error, State::Pending]);
+}
+
+#[tokio::test]
 async fn m3_a_chain_ten_thousand_deep_settles_and_stops() -> Result<()> {
     const DEPTH: usize = 10_000;
     let app = App::builder().options(patient()).build();
@@ -153,6 +170,17 @@ async fn m4_an_optional_provider_starts_first_and_stops_last() {
 
     stage.app().stop().await;
     assert_eq!(stage.story().await, ["-b", "-cache", "-a", "-db"]);
+}
+
+#[tokio::test]
+async fn m4_an_optional_provider_starts_first_though_its_own_providers_are_pending() {
+    let stage = Stage::new().await;
+    stage.put(stage.diary.plugin("a", &[DB], &[]).optional(QUEUE));
+    stage.cast("queue", &[CACHE], &[QUEUE]);
+    stage.cast("cache", &[DB], &[CACHE]);
+    stage.story().await;
+    stage.cast("db", &[], &[DB]);
+    assert_eq!(stage.story().await, ["+db", "+cache", "+queue", "+a"]);
 }
 
 #[tokio::test]

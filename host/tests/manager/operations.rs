@@ -172,6 +172,25 @@ async fn m6_a_plugin_may_make_requests_from_its_apply_listener_and_cleanup() -> 
 }
 
 #[tokio::test]
+async fn m6_what_a_linked_plugin_has_captured_may_use_the_app_and_panic_as_it_drops() {
+    struct Lease(aalis_sdk::Registration);
+    impl Drop for Lease {
+        fn drop(&mut self) {
+            self.0.remove();
+            panic!("it was told to");
+        }
+    }
+    let stage = Stage::new().await;
+    let lease = Lease(stage.provide(DB, Owner("root".into())));
+    stage.put(Plugin::new("tenant", async move |_| _ = std::hint::black_box(&lease)));
+    stage.story().await;
+    stage.put(Plugin::new("tenant", async |_| ()));
+    eventually(|| stage.get_service(DB).is_none()).await;
+    stage.cast("a", &[], &[]);
+    assert_eq!(stage.story().await, ["+a"]);
+}
+
+#[tokio::test]
 async fn m6_rescan_from_a_plugins_apply_returns_and_finds_a_new_library() -> Result<()> {
     let stage = Stage::new().await;
     let site = tempfile::tempdir()?;

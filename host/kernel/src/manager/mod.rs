@@ -3,6 +3,7 @@
 
 mod activation;
 mod cycles;
+mod dependents;
 mod driver;
 mod order;
 mod requests;

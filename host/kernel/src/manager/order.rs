@@ -1,11 +1,11 @@
-//! What the driver does next: providers start before their consumers, and stop after them.
+//! What the driver does next. Providers start before their consumers.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use aalis_abi::{Contract, Kind, Manifest, Name};
 
-use super::{Book, Instance, Spec, State, needs};
+use super::{Book, Instance, Key, Spec, State, needs};
 use crate::channel::Channel;
 use crate::kernel::Core;
 
@@ -54,10 +54,7 @@ impl Book {
         loop {
             let id = self.deferred.pop().or_else(|| self.dirty.pop_first().map(|(_, id)| id))?;
             let Some(instance) = self.instances.get(&id) else { continue };
-            let providers = needs(instance.spec.source.manifest())
-                .filter_map(|contract| self.providers.get(&contract.name));
-            let first = providers.flatten().filter(|key| self.dirty.contains(key)).min().cloned();
-            if let Some(provider) = first {
+            if let Some(provider) = self.provider_to_look_at(instance).cloned() {
                 self.dirty.remove(&provider);
                 self.deferred.extend([id, provider.1]);
             } else if let Some(action) = self.decide(core, &id) {
@@ -65,6 +62,27 @@ impl Book {
                 return Some(action);
             }
         }
+    }
+
+    /// A provider that may be about to start, and so goes before `instance`. An optional service
+    /// does not make it wait, so that one is followed through the instances that are pending.
+    fn provider_to_look_at<'a>(&'a self, instance: &'a Instance) -> Option<&'a Key> {
+        let of = |contract: &Contract| self.providers.get(&contract.name).into_iter().flatten();
+        let manifest = instance.spec.source.manifest();
+        let direct = needs(manifest).flat_map(of).filter(|key| self.dirty.contains(key)).min();
+        direct.or_else(|| {
+            let (mut stack, mut seen) =
+                (Vec::from_iter(manifest.optional.iter().flat_map(of)), HashSet::new());
+            while let Some(key) = stack.pop() {
+                let provider = &self.instances[&key.1];
+                if self.dirty.contains(key) {
+                    return Some(key);
+                } else if provider.state == State::Pending && seen.insert(key) {
+                    stack.extend(needs(provider.spec.source.manifest()).flat_map(of));
+                }
+            }
+            None
+        })
     }
 
     fn decide(&mut self, core: &Core, id: &Arc<str>) -> Option<Action> {
@@ -112,82 +130,5 @@ impl Book {
         let instance = self.instances.get_mut(id).expect("the driver has just seen it");
         (instance.state, instance.stale) = (State::Activating, false);
         Action::Activate(instance.spec.clone())
-    }
-
-    /// A running consumer that would be left without a provider if `new` replaced `old`.
-    fn stranded(&self, core: &Core, old: &Spec, new: &Spec) -> Option<&Arc<str>> {
-        let channel = |contract| core.contract(contract);
-        let is_same = |a, b| Arc::ptr_eq(&channel(a), &channel(b));
-        let (before, after) = (&old.source.manifest().provides, &new.source.manifest().provides);
-        let mut lost = before.iter().filter(|contract| {
-            !after.iter().any(|kept| is_same(contract, kept))
-                && !core.is_provided(contract, |instance| instance != &*old.id)
-        });
-        lost.find_map(|lost| {
-            let consumers = self.consumers.get(&lost.name)?.iter();
-            let running = consumers.filter_map(|(_, id)| self.instances[id].running.as_ref());
-            let requires = |spec: &&Spec| {
-                spec.source
-                    .manifest()
-                    .requires
-                    .iter()
-                    .any(|c| Arc::ptr_eq(&core.contract(c), &channel(lost)))
-            };
-            running.map(|running| &running.spec).find(requires).map(|spec| &spec.id)
-        })
-    }
-
-    /// `id` and all that must stop with it, consumers first.
-    fn with_dependents(&self, core: &Core, id: &Arc<str>) -> Vec<Arc<str>> {
-        let order = self.consumers_first(vec![id], |consumer, _, so_far| {
-            self.must_stop(core, consumer, so_far)
-        });
-        // A cycle must be broken where the consumer can do without the provider.
-        let leaving: HashSet<_> = order.iter().map(|id| &***id).collect();
-        let order = self.consumers_first(order, |consumer, service, _| {
-            let specs = consumer.running.iter().map(|running| &running.spec);
-            let mut requires = specs.flat_map(|spec| &spec.source.manifest().requires);
-            let stays = |instance: &str| !leaving.contains(instance);
-            !stays(&consumer.spec.id)
-                && requires.any(|c| c.name == service && !core.is_provided(c, stays))
-        });
-        order.into_iter().cloned().collect()
-    }
-
-    /// `ids` in turn, each after those of its consumers that pass `goes_first`, and after theirs.
-    fn consumers_first<'a>(
-        &'a self,
-        ids: Vec<&'a Arc<str>>,
-        goes_first: impl Fn(&Instance, &str, &HashSet<&str>) -> bool,
-    ) -> Vec<&'a Arc<str>> {
-        let (mut order, mut seen) = (Vec::new(), HashSet::new());
-        // An explicit stack, since chains may be of any depth.
-        let mut stack: Vec<_> = ids.into_iter().rev().map(|id| (id, false)).collect();
-        while let Some((id, expanded)) = stack.pop() {
-            if expanded {
-                order.push(id);
-            } else if seen.insert(&**id) {
-                stack.push((id, true));
-                let Some(running) = &self.instances[id].running else { continue };
-                for entry in running.scope.all_entries() {
-                    let Some(provider) = entry.duty.provider() else { continue };
-                    let service = &provider.channel.name;
-                    let consumers = self.consumers.get(service).into_iter().flatten();
-                    let first =
-                        consumers.filter(|(_, id)| goes_first(&self.instances[id], service, &seen));
-                    stack.extend(first.map(|(_, id)| (id, false)));
-                }
-            }
-        }
-        order
-    }
-
-    /// Whether a consumer has to stop before the instances in `leaving` do.
-    fn must_stop(&self, core: &Core, consumer: &Instance, leaving: &HashSet<&str>) -> bool {
-        let Some(running) = &consumer.running else { return false };
-        let stays = |instance: &str| !leaving.contains(instance) && instance != &*consumer.spec.id;
-        !self.should_run(consumer)
-            || running.spec.source.manifest().requires.iter().any(|c| !core.is_provided(c, stays))
-            || running.winners.iter().flatten().any(|(_, instance)| !stays(instance))
     }
 }

@@ -123,7 +123,12 @@ impl Actor {
     }
 
     async fn call_providers(&self, ctx: &Context, role: &Role, offence: &str) {
-        for name in role.requires.iter().filter(|name| name.name() != WHIM.name()) {
+        // If `queue` fails to reload just as `WHIM` goes, it cannot be rolled back for its consumer.
+        let may_be_gone = |name: &Name| {
+            name.name() == WHIM.name()
+                || name.name() == QUEUE.name() && self.witness.has_just_failed("queue")
+        };
+        for name in role.requires.iter().filter(|name| !may_be_gone(name)) {
             self.check(async { ctx.require(*name)?.owner().await }.await.is_ok(), offence);
         }
     }
@@ -198,6 +203,10 @@ impl Witness {
         actor.panic_if(Temper::PanicsAtStart);
         ensure!(config.starts(), "it was told to fail");
         registered
+    }
+
+    fn has_just_failed(&self, id: &str) -> bool {
+        self.lives.lock().iter().rfind(|life| life.id == id).is_some_and(|l| !l.config.starts())
     }
 
     /// The config of the instance's activation that is not over, if it has one.
