@@ -134,6 +134,20 @@ async fn m6_an_unload_is_not_lost_to_a_register_right_behind_it() {
 }
 
 #[tokio::test]
+async fn m6_removals_are_carried_out_before_anything_starts() {
+    let stage = Stage::new().await;
+    ["a", "b", "c"].into_iter().for_each(|name| stage.cast(name, &[], &[]));
+    stage.story().await;
+    let requests = || {
+        stage.configure("a", "new");
+        ask(stage.plugins().unload("b".into()));
+        ask(stage.plugins().disable("c".into()));
+    };
+    stage.at_once(requests).await;
+    assert_eq!(stage.story().await, ["-c", "-b", "-a", "+a new"]);
+}
+
+#[tokio::test]
 async fn m6_a_new_activation_waits_for_the_old_ones_cleanup() {
     let stage = Stage::new().await;
     stage.cast("a", &[], &[]);

@@ -47,6 +47,8 @@ struct Book {
     providers: HashMap<String, BTreeSet<Key>>,
     /// The running instances, in the order in which they started.
     started: BTreeMap<u64, Arc<str>>,
+    /// Keys of `started` that may have been unloaded or disabled.
+    departing: BTreeSet<u64>,
     /// Whether status has changed since the last `plugins:changed`.
     has_news: bool,
     driving: bool,
@@ -121,6 +123,7 @@ impl Book {
             }
         }
         self.dirty.insert(instance.key());
+        self.departing.extend(instance.running.as_ref().map(|running| running.order));
         self.instances.insert(instance.spec.id.clone(), instance);
     }
 
@@ -145,6 +148,7 @@ impl Book {
         let instance =
             instance.ok_or_else(|| Refusal(format!("there is no plugin instance {id:?}")))?;
         self.dirty.insert(instance.key());
+        self.departing.extend(instance.running.as_ref().map(|running| running.order));
         Ok(instance)
     }
 }

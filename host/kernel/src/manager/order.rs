@@ -51,6 +51,14 @@ impl Book {
         if let Some(newest) = self.started.values().next_back().filter(|_| self.stopping) {
             return Some(Action::Stop(self.with_dependents(core, newest)));
         }
+        // Removals go first, since what starts may need their ports, or their room.
+        while let Some(order) = self.departing.pop_last() {
+            let id = self.started.get(&order);
+            if let Some(id) = id.filter(|id| !self.should_run(&self.instances[*id])) {
+                self.has_news = true;
+                return Some(Action::Stop(self.with_dependents(core, id)));
+            }
+        }
         loop {
             let id = self.deferred.pop().or_else(|| self.dirty.pop_first().map(|(_, id)| id))?;
             let Some(instance) = self.instances.get(&id) else { continue };
