@@ -156,6 +156,20 @@ async fn d7_a_late_cleanup_gets_the_disposals_own_item_timeout() -> Result<()> {
 }
 
 #[tokio::test]
+async fn d7_a_cleanup_that_comes_after_its_runtime_has_stopped_is_polled_once() {
+    let (host, journal) = host().await;
+    host.app().stop().await;
+    let trace = journal.on_drop("dropped");
+    host.on_dispose("late", async move || {
+        let _trace = trace;
+        journal.note("begun");
+        pending::<()>().await;
+    });
+    assert_eq!(journal.take(), ["begun", "dropped"]);
+    assert_logged(&host, &["WARN", "\"late\"", "runtime has stopped"]);
+}
+
+#[tokio::test]
 async fn d7_an_apply_past_the_item_timeout_is_given_up() -> Result<()> {
     let (host, journal) = (host_with(Some(SHORT)).await, Journal::new());
     host.app().add(Plugin::new("stuck", async move |ctx: Context| {

@@ -1,23 +1,23 @@
 //! Disposal of a scope. `dispose` and `dispose_async` are one sequence, taken at two paces.
 
+mod drain;
+
 use std::fmt::Display;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Waker};
-use std::time::{Duration, Instant};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use aalis_abi::Outcome;
 use aalis_abi::method::{RUN, UNREGISTER_BY_PLUGIN};
 use tracing::warn;
 
+pub use self::drain::drain;
 use crate::duty::Duty;
-use crate::entry::{self, Closed, Entry, Subject};
-use crate::executor::{until, within};
+use crate::entry::{Closed, Entry, Subject};
+use crate::executor::within;
 use crate::scope::{Phase, Scope};
 use crate::{dispatch, lineage};
-
-/// How long cancelled calls get to be dropped by their callers.
-const CANCEL_GRACE: Option<Duration> = Some(Duration::from_millis(100));
 
 type Limit = Option<Duration>;
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -122,20 +122,6 @@ impl Scope {
         }
     }
 
-    /// A call that is being drained may open a stream, which then gets what is left of the limit.
-    async fn drain_with_streams(&self, mut serving: Vec<Arc<Entry>>, limit: Limit) {
-        let (start, mut left) = (Instant::now(), limit);
-        loop {
-            serving.extend(self.state.lock().entries.values().filter(is_open_stream).cloned());
-            drain(&serving, left).await;
-            if serving.is_empty() || left == Some(Duration::ZERO) {
-                return;
-            }
-            serving.clear();
-            left = limit.map(|limit| limit.saturating_sub(start.elapsed()));
-        }
-    }
-
     /// Watchers' cleanups, then `on_dispose` callbacks, then the providers' sweep.
     async fn clean_up(self: &Arc<Self>, entries: Vec<Arc<Entry>>, pace: Pace) {
         for entry in entries.iter().rev() {
@@ -201,8 +187,12 @@ impl Scope {
     ) {
         let ticket = self.background.ticket();
         match item.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            std::task::Poll::Ready(outcome) => self.warn_of_failure(&name, outcome),
-            std::task::Poll::Pending => {
+            Poll::Ready(outcome) => self.warn_of_failure(&name, outcome),
+            // Its library may be closing by now, so no other thread may run it.
+            Poll::Pending if self.activation.image.stopped.is_set() => {
+                warn!(instance = %self, "{name} cannot finish, because its runtime has stopped");
+            }
+            Poll::Pending => {
                 let limit = self.state.lock().limit;
                 let supervised = self.supervise(name, entry.cloned(), item, limit);
                 self.core.spawn(async move { (supervised.await, drop(ticket)) });
@@ -276,30 +266,4 @@ impl Scope {
 
 fn cleanup(entry: &Arc<Entry>) -> Boxed<Outcome> {
     Box::pin(entry.clone().invoke(RUN, String::new(), Subject::None))
-}
-
-fn is_open_stream(entry: &&Arc<Entry>) -> bool {
-    matches!(entry.duty, Duty::Stream(_)) && !entry.gate.is_closed()
-}
-
-/// Waits for the calls inside `entries`, and cancels those that pass the limit. No new call may be
-/// able to enter them unseen, so they must have been fenced.
-pub async fn drain(entries: &[Arc<Entry>], limit: Limit) {
-    let running = || entry::busy(entries).chain(entries.iter().filter(is_open_stream));
-    let quiet = || until(|| running().next().is_none());
-    if entries.is_empty() || within(limit, quiet()).await.is_some() {
-        return;
-    }
-    let mut late: Vec<_> = running().cloned().collect();
-    late.sort_by_key(|entry| entry.token);
-    late.dedup_by_key(|entry| entry.token);
-    for entry in &late {
-        let ms = limit.unwrap_or_default().as_millis();
-        warn!(instance = %entry.scope, "{entry} did not finish within {ms} ms; cancelling it");
-        entry.scope.give_up(entry);
-        entry.cancel();
-    }
-    late.retain(|entry| matches!(entry.duty, Duty::Stream(_)));
-    late.iter().for_each(|stream| stream.remove());
-    within(CANCEL_GRACE, quiet()).await;
 }
