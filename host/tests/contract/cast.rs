@@ -31,6 +31,12 @@ impl Name for Named {
     }
 }
 
+/// Provides `Name` from a new fork with this id.
+pub fn offer(ctx: &Context, id: &'static str, priority: i32) -> Registration {
+    let options = ProviderOptions { priority, ..ProviderOptions::default() };
+    ctx.fork(id).unwrap().provide_with(Name, Named(id), options)
+}
+
 #[service("work", version = "1.0.0")]
 pub trait Work {
     /// Notes `working`, waits for `go`, and notes `worked`.

@@ -227,8 +227,7 @@ async fn e5_a_failed_activation_and_a_shutdown_send_no_unloaded() -> Result<()> 
     assert_eq!(journal.take(), ["plugins:changed"]);
 
     // A child is disposed before the root's listeners go, so a wrong notice would be heard.
-    let app_notices = host.fork("last")?;
-    app_notices.on_dispose("stay", linger);
+    host.fork("last")?.on_dispose("stay", linger);
     host.app().stop().await;
     assert_eq!(journal.take(), [""; 0]);
     Ok(())

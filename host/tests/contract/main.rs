@@ -4,6 +4,7 @@ mod cast;
 mod contexts;
 mod contributions;
 mod disposal;
+mod disposal_order;
 mod events;
 mod fingerprints;
 mod hooks;
@@ -11,8 +12,10 @@ mod hubs;
 mod journal;
 mod libraries;
 mod lifecycle_events;
+mod modules;
 mod services;
 mod threads;
 mod timeouts;
+mod watchers;
 
 aalis_sdk::share_heap!();
