@@ -25,8 +25,6 @@ pub trait Probe {
     async fn panic(&self) -> Result<()>;
     /// Detaches a thread that runs until the file exists.
     async fn detach(&self, until: PathBuf) -> Result<()>;
-    /// Gives a thread-local a destructor that starts a thread.
-    async fn spawn_at_exit(&self) -> Result<()>;
     /// Waits for a child process: to its end, or with a wait that is never given back.
     async fn wait_for_child(&self, leak: bool) -> Result<()>;
     async fn handle_ctrl_c(&self) -> Result<()>;
@@ -74,10 +72,6 @@ impl Probe for Prober {
         Ok(())
     }
 
-    async fn spawn_at_exit(&self) -> Result<()> {
-        Ok(SPAWNER.with(|_| ()))
-    }
-
     async fn wait_for_child(&self, leak: bool) -> Result<()> {
         let mut child = Command::new("cmd").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
         let mut input = child.stdin.take().context("it was given a pipe")?;
@@ -100,4 +94,6 @@ impl Probe for Prober {
 #[plugin(name = "probe", provides(Probe))]
 async fn apply(ctx: Context) {
     ctx.provide(Probe, Prober);
+    // Cleanups run on the threads that close libraries, so this is dropped during the unload.
+    ctx.on_dispose("arm the destructor", async || SPAWNER.with(|_| ()));
 }
