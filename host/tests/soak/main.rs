@@ -84,11 +84,14 @@ async fn reloading_under_load_loses_nothing_and_leaks_nothing() -> Result<()> {
     let (rounds, after) = soak.reload(reloads).await?;
     let growth = (after.memory as f64 - before.memory as f64) / reloads as f64;
     println!("{reloads} reloads in {:.1?}, under {rounds} rounds of calls", start.elapsed());
-    println!("before: {before:?}\nafter:  {after:?}\nmemory: {growth:.0} bytes a reload");
+    println!("before: {before:?}\nafter:  {after:?}");
+    if reloads >= ENOUGH_TO_JUDGE_MEMORY {
+        println!("memory: {growth:.0} bytes a reload");
+        assert!(growth <= MAX_BYTES_PER_RELOAD);
+    }
 
     assert_eq!(after.libraries, 1);
     assert!(after.mappings <= before.mappings + SPARE_MAPPINGS);
-    assert!(reloads < ENOUGH_TO_JUDGE_MEMORY || growth <= MAX_BYTES_PER_RELOAD);
     Usage::falls_to(&before).await;
     app.stop().await;
     assert_eq!(Usage::now().libraries, 0);
