@@ -53,8 +53,8 @@ static SECOND_SUBSCRIBER: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(No
 impl Harness {
     /// Starts `plugin` with an empty config. Fails if it does not become active.
     pub async fn start(plugin: Plugin) -> Result<Self> {
-        let harness = Self::new().await;
-        harness.add(&plugin.name().to_owned(), plugin, serde_json::json!({})).await?;
+        let (harness, id) = (Self::new().await, plugin.name().to_owned());
+        harness.add(&id, plugin, serde_json::json!({})).await?;
         Ok(harness)
     }
 
