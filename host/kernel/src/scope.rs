@@ -67,7 +67,7 @@ pub struct State {
     place: Option<u64>,
     module: Option<(String, usize)>,
     pub apply: Option<Arc<Entry>>,
-    apply_failed: bool,
+    pub apply_failed: bool,
     /// How many were ever registered, to number those without a label.
     pub cleanups: usize,
     /// Listeners that a sticky event has yet to reach, or is reaching.

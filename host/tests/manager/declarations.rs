@@ -177,6 +177,19 @@ async fn m5_not_providing_what_was_declared_is_a_failure() {
 }
 
 #[tokio::test]
+async fn m5_a_plugin_that_did_not_provide_what_it_declared_gets_no_sticky_event() {
+    let stage = Stage::new().await;
+    let diary = stage.diary.clone();
+    let liar = Plugin::new("liar", async move |ctx| {
+        let diary = diary.clone();
+        ctx.on(AppReady, async move |()| diary.write("ready".into()).await);
+    });
+    stage.put(liar.provides(DB));
+    assert_eq!(stage.story().await, NOTHING);
+    assert_eq!(stage.state("liar"), State::Error);
+}
+
+#[tokio::test]
 async fn m5_providing_what_was_not_declared_warns_in_dev_mode() -> Result<()> {
     for dev in [true, false] {
         let stage = Stage::with_options(Options { dev, ..patient() }).await;

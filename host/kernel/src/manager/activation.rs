@@ -76,13 +76,17 @@ impl Running {
         if let Err(refusal) = self.scope.go_live() {
             return Some(Err(refusal));
         }
-        tokio::select! {
+        // Sticky events wait for the whole verdict.
+        let _applying = self.scope.applying.ticket();
+        let applied = tokio::select! {
             biased;
-            applied = self.scope.apply(self.plugin.clone()) => {
-                Some(applied.map_err(|fault: Fault| fault.to_string()).and_then(|()| self.check_provides()))
-            }
-            () = unwanted => None,
-        }
+            applied = self.scope.apply(self.plugin.clone()) => applied,
+            () = unwanted => return None,
+        };
+        let applied = applied.map_err(|fault: Fault| fault.to_string());
+        let verdict = applied.and_then(|()| self.check_provides());
+        self.scope.state.lock().apply_failed = verdict.is_err();
+        Some(verdict)
     }
 
     fn check_provides(&self) -> Result<(), String> {
