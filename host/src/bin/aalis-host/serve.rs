@@ -6,6 +6,7 @@ use std::sync::Arc;
 use aalis_host::App;
 use aalis_host::config::Config;
 use aalis_host::control::Server;
+use aalis_sdk::builtin::{AppRestarting, AppStopping};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -36,6 +37,8 @@ pub async fn run(path: &Path) -> Result<()> {
         let ask_to_restart = restart.clone();
         let app = Arc::new(App::builder().on_restart(move || ask_to_restart.notify_one()).build());
         let server = Server::bind(&config.path)?;
+        app.root().on(AppRestarting, async |()| info!("restarting"));
+        app.root().on(AppStopping, async |()| info!("stopping"));
         let mut in_force = app.watch(config).await?;
 
         let served = app.clone();
@@ -47,7 +50,6 @@ pub async fn run(path: &Path) -> Result<()> {
                 () = restart.notified() => true,
                 () = start_and_follow(&app, &logs, &mut in_force) => false,
             };
-            info!("{}", if restarting { "restarting" } else { "stopping" });
             app.stop().await;
             restarting
         };
