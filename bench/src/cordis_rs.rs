@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use bench_api::Message;
-use cordis::event::{self, InvocationFailure, ListenerRegistrationError};
+use cordis::event::{self, ListenerRegistrationError};
 use cordis::{BoxError, Context, PreparedPlugin, Routing};
 
 use crate::report::Report;
@@ -78,9 +78,7 @@ pub async fn run(report: &mut Report) -> Result<(), BoxError> {
     }
 
     let ctx = Context::new();
-    let layer = |_, hops: u64, next: event::Next<Phase>| async move {
-        Ok::<_, InvocationFailure>(next.call(hops + 1).await?)
-    };
+    let layer = |_, hops: u64, next: event::Next<Phase>| async move { next.call(hops + 1).await };
     (0..5).try_for_each(|_| ctx.on::<Phase, _>(event::around(layer)).map(drop))?;
     let action = |hops| async move { Ok::<_, Infallible>(hops) };
     let hook = async || {
@@ -93,7 +91,7 @@ pub async fn run(report: &mut Report) -> Result<(), BoxError> {
     let call = async || assert_eq!(ctx.try_service::<Sum>().unwrap().add(1, 2).await, 3);
     report.time(PEER, "call", 500_000, call).await;
 
-    let lifecycle = async || _ = ctx.spawn(listening(10)).await.unwrap().dispose().await.unwrap();
+    let lifecycle = async || ctx.spawn(listening(10)).await.unwrap().dispose().await.unwrap();
     report.time(PEER, "lifecycle", 2_000, lifecycle).await;
     Ok(())
 }
