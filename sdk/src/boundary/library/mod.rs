@@ -121,7 +121,8 @@ macro_rules! __hook {
     (@$jump:literal $name:ident) => {
         ::core::arch::global_asm!(
             concat!(".pushsection .text.", stringify!($name), ", \"ax\""),
-            concat!(".globl ", stringify!($name)),
+            // Weak, as std declares one of them; with LTO a mismatch draws a warning.
+            concat!(".weak ", stringify!($name)),
             concat!(".hidden ", stringify!($name)),
             concat!(".type ", stringify!($name), ", %function"),
             ".p2align 2",
