@@ -369,7 +369,7 @@ pub async fn call_for(
     let mut cursor = Cursor::new(channel, Arc::as_ptr(&caller)).only(provider.seat);
     // SAFETY: this function owns all that the walk uses.
     unsafe {
-        let visit = with_waker(|waker| cursor.visit::<true>(&call, waker)).await;
+        let visit = with_waker(|waker| cursor.visit::<false>(&call, waker)).await;
         finish_one(&mut cursor, call, visit).await.unwrap_or(Ok(()))
     }
 }

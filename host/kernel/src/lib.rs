@@ -25,7 +25,6 @@ mod table;
 mod teardown;
 mod watch;
 
-pub use guard::MAX_NESTING;
 pub use image::Image;
 pub use kernel::{Kernel, Options, WouldDeadlock, current_subscriber};
 pub use manager::{Loaded, Refusal, Source, Spec, State, Status};

@@ -8,4 +8,4 @@ mod stack;
 use std::sync::atomic;
 
 pub use hazard::{Access, Gate, Link, Version, prepare, synchronize};
-pub use stack::{Claim, MAX_NESTING, TakenFrame, causes, published};
+pub use stack::{Claim, TakenFrame, causes, published};

@@ -13,7 +13,7 @@ use crate::entry::Entry;
 use crate::lineage::Cause;
 
 /// How deep calls, emits and middleware may nest on one thread.
-pub const MAX_NESTING: usize = 256;
+const MAX_NESTING: usize = 256;
 /// How much of the thread's stack the levels past `SHALLOW` may take: half of a usual stack.
 /// Unoptimised code would overflow it before it came to `MAX_NESTING`.
 const MAX_STACK_BYTES: usize = 1 << 20;
